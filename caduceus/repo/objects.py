@@ -13,7 +13,8 @@ from typing import Unpack
 
 from caduceus.repo.clone import Clone, Route
 from caduceus.system import clock, files, locks
-from caduceus.system.git import Done, Options, git, run
+from caduceus.system.commands import Done
+from caduceus.system.git import Options, git, run
 
 _CONFIG = """\
 [core]

@@ -14,6 +14,7 @@ from caduceus.repo import changes, extras
 from caduceus.repo.clone import Clone, Route
 from caduceus.repo.objects import Objects
 from caduceus.system import files, git, locks, threads
+from caduceus.system.commands import Done
 
 T = TypeVar("T")
 
@@ -76,7 +77,7 @@ class Store:
             return None
         return head if head.commit == commit else self._fetch(route, owner, head.branch)
 
-    def _download(self, route: Route, source: str, owner: str) -> tuple[git.Done, str]:
+    def _download(self, route: Route, source: str, owner: str) -> tuple[Done, str]:
         self._make()
         if not self._local:
             return self.objects.fetch(route, source, owner, cwd=self.clone.path)
@@ -105,7 +106,7 @@ class Store:
             if not value.startswith("ref: ")
         }
 
-    def _ask(self, route: Route, *args: str) -> git.Done:
+    def _ask(self, route: Route, *args: str) -> Done:
         """Run a command that writes nothing, and so needs no store."""
         done = git.run(*args, cwd=self.clone.path, config=route.config, env=route.env, timeout=self.objects.timeout)
         if done.code:
@@ -253,7 +254,7 @@ def _owner(key: str) -> str:
     return f"issues/{_escaped(key)}"
 
 
-def _unreachable(done: git.Done) -> OutsideFault:
+def _unreachable(done: Done) -> OutsideFault:
     return OutsideFault(f"{done.complaint}.", detail=done.error)
 
 

@@ -2,14 +2,20 @@
 
 import os
 import shutil
-import subprocess
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from signal import SIGKILL, SIGTERM
+from subprocess import TimeoutExpired
 
 from caduceus.attempt.sandbox.policy import Policy
+from caduceus.faults import OutsideFault
+from caduceus.system import commands, processes
 
 _APART = ("--unshare-user", "--unshare-pid", "--unshare-ipc", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
 _KERNEL = ("--proc", "/proc", "--dev", "/dev")
+_KILLED = (-SIGKILL, -SIGTERM, 128 + SIGKILL, 128 + SIGTERM)  # it, or the shell inside
+_TRIAL_SECONDS = 60
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 
 
@@ -21,9 +27,13 @@ def problem() -> str:
 
 @cache
 def _trial(program: str) -> str:
+    """One that is cut short says nothing of this machine, and so is no reason to take a weaker sandbox."""
     trial = [program, *_APART, "--ro-bind", "/", "/", *_KERNEL, "/bin/sh", "-c", ":"]
-    tried = subprocess.run(trial, env={}, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-    return (tried.stderr.strip().rstrip(".") or "bwrap failed") if tried.returncode else ""
+    with suppress(TimeoutExpired):
+        tried = commands.run(trial, env={processes.MARK: os.environ.get(processes.MARK, "")}, timeout=_TRIAL_SECONDS)
+        if tried.code not in _KILLED:
+            return (tried.error.rstrip(".") or "bwrap failed") if tried.code else ""
+    raise OutsideFault("The trial of the sandbox was cut short.", "Is memory running out?")
 
 
 def fix() -> str:

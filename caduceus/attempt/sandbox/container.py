@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import subprocess
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 from caduceus.attempt.sandbox.policy import Policy
 from caduceus.config.schema import Repository
 from caduceus.faults import SetupFault
-from caduceus.system import processes
+from caduceus.system import commands, processes
 
 _LABEL = "caduceus.folder"
 _PULL = {"never": "never", "if_missing": "missing", "always": "always"}
@@ -49,8 +49,7 @@ def remove_all(repository: Repository, tmp: Path) -> None:
 
 
 def _ask(repository: Repository, *arguments: str) -> str:
-    argv = [repository.oci_cli, *arguments]
     try:
-        return subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=30).stdout
-    except subprocess.TimeoutExpired:
+        return commands.run([repository.oci_cli, *arguments], timeout=30).out.decode()
+    except TimeoutExpired:
         raise SetupFault("The container engine does not answer.", f"Try: {repository.oci_cli} ps") from None

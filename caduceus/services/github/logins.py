@@ -1,7 +1,9 @@
 """Where tokens come from: the config, the `gh` program, or an App's installations."""
 
 import threading
+from contextlib import suppress
 from pathlib import Path
+from subprocess import TimeoutExpired
 
 from msgspec import Struct
 
@@ -9,7 +11,7 @@ from caduceus.config.schema import Config
 from caduceus.faults import SetupFault
 from caduceus.services.github import answers
 from caduceus.services.rest.client import Refused, decode
-from caduceus.system import clock, files, locks, secrets
+from caduceus.system import clock, commands, files, locks, secrets
 from caduceus.system.http import Answer, Http
 
 _LEAST_LIFE = 600  # a token handed to git has to outlast the push
@@ -37,16 +39,11 @@ class Personal:
             return secrets.remember(self._token)
 
     def _ask_gh(self) -> str:
-        import subprocess
-
-        command = ["gh", "auth", "token", "--hostname", self._host]
-        try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
-        except (OSError, subprocess.SubprocessError):
-            done = None
-        if done is None or not done.stdout.strip():
-            raise SetupFault(f"There is no token for {self._host}.", self.advice)
-        return done.stdout.decode(errors="replace").strip()
+        with suppress(OSError, TimeoutExpired):
+            done = commands.run(["gh", "auth", "token", "--hostname", self._host], timeout=10)
+            if not done.code and (token := done.out.decode(errors="replace").strip()):
+                return token
+        raise SetupFault(f"There is no token for {self._host}.", self.advice)
 
 
 class Minted(Struct):

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -119,9 +120,12 @@ def tests(what, effort, *names):
 
 
 def whole_soak():
-    with tempfile.TemporaryDirectory(prefix="faults-") as folder, launched() as launcher:
-        for line in soak.soak(Path(folder), launcher, 1000, 20):
+    folder = Path(tempfile.mkdtemp(prefix="faults-"))
+    print(f"If the soak fails, its files stay in {folder}", file=sys.stderr)
+    with launched() as launcher:
+        for line in soak.soak(folder, launcher, 1000, 20):
             print(f"- {line}")
+    shutil.rmtree(folder)
     return True
 
 

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 
 import psutil
 
+from caduceus.state.claims import Claims
 from tests.support.github import CODE, GitHub
 from tests.support.server import Hangup, Response
 from tests.support.sweep import calm, check_tidy
@@ -15,6 +16,7 @@ from tests.support.world import World
 OPEN_AT_ONCE = 40
 ISSUES_A_KILL = 3
 DAY = 86400
+PATIENCE = 90
 
 
 def soak(folder, launcher, issues, repositories, seed=1):
@@ -55,9 +57,9 @@ def _failure(rng):
 
 def _storm(world, repos, total, rng):
     opened, ticks, kills, merged = [], 0, Counter(), 0
-    deadline = time.monotonic() + 90
+    deadline = time.monotonic() + PATIENCE
     while merged < total:
-        assert time.monotonic() < deadline, [r.history for r in world.records() if not r.ended or not r.pull]
+        assert time.monotonic() < deadline, _stall(world, [issue for issue in opened if issue.state == "open"])
         while len(opened) < min(total, merged + OPEN_AT_ONCE):
             opened.append(repos[len(opened) % len(repos)].open_issue(labels=[CODE]))
         for _ in range(rng.choice([1, 1, 2])):
@@ -69,11 +71,21 @@ def _storm(world, repos, total, rng):
                 kills.update(_kill_one(world, rng))
         for pull in (pull for repo in repos for pull in repo.pulls if pull.state == "open"):
             pull.merge()
-            merged, deadline = merged + 1, time.monotonic() + 90
+            merged, deadline = merged + 1, time.monotonic() + PATIENCE
         for command in [command for command in world.commands if not command.survivors()]:
             assert "Traceback" not in command.finish().stderr and "An unexpected" not in command.stderr
             world.commands.remove(command)
     return opened, ticks, kills
+
+
+def _stall(world, issues):
+    """All that could explain why these issues do not move."""
+    claims, records = Claims(world.state), filter(None, map(world.record, issues))
+    lines = [f"{record}\n  {claims.holder(record.key)}\n  {claims.beat(record.key)}" for record in records]
+    for process in world.survivors():
+        with suppress(psutil.Error):
+            lines.append(f"{process}, child of {process.ppid()}: {' '.join(process.cmdline())[:200]}")
+    return "\n".join([f"No issue has been merged for {PATIENCE} s.", *lines])
 
 
 def _kill_one(world, rng):

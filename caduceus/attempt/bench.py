@@ -39,7 +39,6 @@ class Bench(ExitStack):
         self.config, self.repository, self.journal, self.watch = config, repository, journal, watch
         self.folders = folders.of(config, repository, key)
         self.services: Shell | None = None  # where setup ran, and what it started still does
-        self._spare: Shell | None = None
         self.is_set_up = False
         self.shows_change = False  # the workspace's files are just those of the kept change
 
@@ -79,21 +78,14 @@ class Bench(ExitStack):
         self.watch.step(step, seconds + _ENDING_SECONDS)
         return Limit(seconds, self.watch.stopped)
 
-    def shell(self, limit: Limit, *, another_follows: bool = False) -> Shell:
-        """A shell that nothing has run in. If `another_follows`, the two sandboxes are set up side by side."""
-        spare, self._spare = self._spare, None
-        shell = spare if spare and spare.idle else self._start_shell()
-        if another_follows:
-            self._spare = self._start_shell()
-            self._spare.wait_until_up(limit)  # before anything runs that could meddle with its mounts
-        shell.wait_until_up(limit)
-        return shell
-
-    def _start_shell(self) -> Shell:
+    def shell(self, limit: Limit) -> Shell:
+        """A shell that nothing has run in."""
         for folder in self.journal.readable:
             self.sandbox.policy.grant(folder)
         mark = os.environ.get(processes.MARK) or self.journal.run_id  # a runner has one of its own
-        return self.enter_context(closing(Shell(self.sandbox, f"{mark}-{os.urandom(4).hex()}", self._pipes)))
+        shell = self.enter_context(closing(Shell(self.sandbox, f"{mark}-{os.urandom(4).hex()}", self._pipes)))
+        shell.wait_until_up(limit)
+        return shell
 
     def end_services(self) -> None:
         shell, self.services = self.services, None

@@ -76,7 +76,7 @@ class _Launch:
         limit = Limit(bench.begin("agent", bench.repository.worker_timeout_seconds).seconds, self.stopped)
         script = bench.inside(f"exec {shlex.join(argv)} <{shlex.quote(str(stdin))}")
         code = None
-        with closing(bench.shell(limit, another_follows=not self.job.role.read_only)) as shell:
+        with closing(bench.shell(limit)) as shell:
             try:
                 code = shell.run(f"exec 2>&1\n{script}", self.variables, sink, limit)
             finally:

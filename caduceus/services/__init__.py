@@ -1,4 +1,4 @@
-"""The outside world. A service is a module with `tracker(config, folder, name)`, `forge(config, folder)` or both."""
+"""The outside world. A service is a module whose `Service(config, folder, name)` has a `tracker`, a `forge` or both."""
 
 import threading
 from importlib import import_module
@@ -21,21 +21,21 @@ class Services:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._made: dict[tuple[str, str], object] = {}
+        self._made: dict[str, Any] = {}
         self._lock = threading.Lock()
 
     def tracker(self, name: str) -> Tracker:
-        return cast(Tracker, self._get("tracker", name, name))
+        return cast(Tracker, self._get(name).tracker)
 
     def forge(self, name: str) -> Forge:
-        return cast(Forge, self._get("forge", name))
+        return cast(Forge, self._get(name).forge)
 
-    def _get(self, role: str, name: str, *more: str) -> Any:
+    def _get(self, name: str) -> Any:
         with self._lock:
-            if (role, name) not in self._made:
-                make = getattr(import_module(_MODULES[name.partition(":")[0]]), role)
-                self._made[role, name] = make(self._config, private_folder(self._config, name), *more)
-            return self._made[role, name]
+            if name not in self._made:
+                module = import_module(_MODULES[name.partition(":")[0]])
+                self._made[name] = module.Service(self._config, private_folder(self._config, name), name)
+            return self._made[name]
 
 
 def private_folder(config: Config, name: str) -> Path:

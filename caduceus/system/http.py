@@ -1,6 +1,7 @@
 """The one HTTP call: a total timeout, a size limit, redirects, ETags, and a back-off that all processes share."""
 
 import hashlib
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import urllib3
 
 from caduceus import __version__
 from caduceus.faults import OutsideFault
-from caduceus.system import clock, files
+from caduceus.system import clock, files, tls
 
 MAX_ANSWER_BYTES = 32 << 20
 _HEADERS = {"User-Agent": f"caduceus/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
@@ -48,8 +49,9 @@ class Http:
         self.host = urlsplit(base).netloc
         self._folder = folder
         self._timeout = timeout
-        self._routes: dict[str, Any] = {}  # by host, the proxy and certificates that the environment names
-        self._session = requests.Session()
+        self._routes: dict[str, Any] = {}
+        self._routing = threading.Lock()
+        self._session, self._direct = requests.Session(), tls.Adapter()
 
     def request(
         self,
@@ -113,22 +115,25 @@ class Http:
             url = urljoin(url, answer.headers["location"])
         raise OutsideFault(f"{self.host} redirected more than {_MAX_REDIRECTS} times.")
 
+    def _route(self, request: requests.Request) -> Any:
+        """The proxy and the certificates that the environment names for that host."""
+        host = urlsplit(request.url).netloc
+        with self._routing:
+            if host not in self._routes:
+                route = self._session.merge_environment_settings(request.url, {}, True, None, None)
+                # Only loopback gets a credential without TLS, and a proxy would carry it off the machine.
+                in_clear = request.url.startswith("http:") and "Authorization" in request.headers
+                self._routes[host] = {**route, "proxies": {}} if in_clear else route
+            return self._routes[host]
+
     def _send(self, request: requests.Request, deadline: float, tail: int | None) -> Answer:
         host = urlsplit(request.url).netloc
         left = max(deadline - clock.uptime(), 0.001)
-        if host not in self._routes:
-            route = self._session.merge_environment_settings(request.url, {}, True, None, None)
-            # Only loopback gets a credential without TLS, and a proxy would carry it off the machine.
-            in_clear = request.url.startswith("http:") and "Authorization" in request.headers
-            self._routes[host] = {**route, "proxies": {}} if in_clear else route
-        body = bytearray()
+        route, body = self._route(request), bytearray()
         try:
+            adapter = self._session.get_adapter(request.url) if route["proxies"] else self._direct
             # Straight to the adapter: the session would add ~/.netrc's login, and read a redirect's whole body.
-            with self._session.get_adapter(request.url).send(
-                request.prepare(),
-                timeout=(min(_CONNECT_SECONDS, left), left),
-                **self._routes[host],
-            ) as response:
+            with adapter.send(request.prepare(), timeout=(min(_CONNECT_SECONDS, left), left), **route) as response:
                 while chunk := response.raw.read1(1 << 16, decode_content=True):
                     body += chunk
                     if tail is not None:

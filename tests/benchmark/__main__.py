@@ -9,7 +9,7 @@ from tests.benchmark import headline, machines, scale
 MEASURES = {
     name: getattr(module, name)
     for module, names in (
-        (headline, "one_issue sandbox idle idle_linear backlog history memory recovery"),
+        (headline, "one_issue tls sandbox idle idle_linear backlog history memory recovery"),
         (scale, "files comments repositories queued commands linear gitea"),
     )
     for name in names.split()

@@ -92,6 +92,13 @@ def one_issue():
         yield "The same, from a tick of a running `watch`", f"{ms(seconds)}, {seconds / least:.2f} times the floor"
 
 
+def tls():
+    with scene(tls=True) as (world, github):
+        repo, floor = world.watch(github, files=FILES), _floor(world, github)
+        least, cold = _side_by_side(floor, lambda: _one(world, repo))
+        yield "The cold run with the API behind TLS", f"{ms(cold)}, {cold / least:.2f} times that floor's {ms(least)}"
+
+
 def sandbox():
     with scene() as (world, github):
         repo = world.watch(github, files=FILES)

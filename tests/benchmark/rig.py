@@ -7,11 +7,13 @@ import time
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import certifi
 import msgspec
 
 from caduceus.model import IssueRef
 from caduceus.state.record import VERSION, Line, Note, Record
 from caduceus.state.records import Records
+from tests.support.certificates import Certificates
 from tests.support.github import GitHub
 from tests.support.launcher import BIN, Launcher
 from tests.support.world import World
@@ -26,14 +28,20 @@ echo '{{"status":"success","summary":"Done.","commit_message":"Fix","pull_reques
 
 
 @contextmanager
-def scene():
+def scene(*, tls=False):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchmark-")))
         stack.callback((launcher := Launcher()).stop)
-        github = stack.enter_context(GitHub(folder / "github"))
+        signed = Certificates(folder / "tls") if tls else None
+        github = stack.enter_context(GitHub(folder / "github", tls=signed and signed.serving()))
         github.delay, github.remaining = DELAY, 10**9
         world = stack.enter_context(closing(World(folder / "world", launcher)))
         world.worker("").write_text(WORKER.format(pause=""))
+        if signed:  # with the usual list, since reading that is much of what TLS costs
+            (bundle := folder / "tls/all.pem").write_text(
+                Path(certifi.where()).read_text() + signed.authority.read_text()
+            )
+            world.env["CURL_CA_BUNDLE"] = str(bundle)
         yield world, github
 
 

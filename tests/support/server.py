@@ -84,7 +84,10 @@ class Server:
     `times` of them (None for all). It returns a `Hook`, which has `fired` and `cancel()`.
     """
 
-    def __init__(self):
+    def __init__(self, tls=None):
+        """`tls` is a server's SSLContext."""
+        self._tls = tls
+        self.connections = 0
         self.delay = 0.0  # seconds added to each request
         self.log = []
         self.errors = []  # the stand-in's own bugs, and those of hooks; `stop` raises them
@@ -94,7 +97,7 @@ class Server:
         self._stopped = threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=256)
         self._address = self._listener.getsockname()
-        self.url = f"http://127.0.0.1:{self._address[1]}"
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._address[1]}"
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
@@ -170,6 +173,9 @@ class Server:
             connection, address = self._listener.accept()
             if self._stopped.is_set():
                 return connection.close()
+            if self._tls:  # the handshake comes with the first read, in the connection's own thread
+                connection = self._tls.wrap_socket(connection, server_side=True, do_handshake_on_connect=False)
+            self.connections += 1
             self._connections.add(connection)
             threading.Thread(target=self._serve, args=(connection, address), daemon=True).start()
 

@@ -10,6 +10,7 @@ import threading
 from contextlib import suppress
 
 from tests.support import needs
+from tests.support.certificates import Certificates
 from tests.support.world import World, until
 
 
@@ -103,19 +104,12 @@ class Machine(World):
         return sorted(path.name for path in found)
 
 
-class TlsFront:
+class TlsFront(Certificates):
     """Ends TLS before a server, and notes each `authorization` header. `authority` has signed both certificates."""
 
     def __init__(self, folder, port, *, mutual=False):
-        folder.mkdir()
-        self.authority, self.certificate, self.key = folder / "ca.pem", folder / "leaf.pem", folder / "leaf.key"
-        make = [needs.program("openssl"), "req", "-x509", "-nodes", "-newkey", "ec", "-pkeyopt", "group:P-256"]
-        leaf = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "subjectAltName=IP:127.0.0.1"]
-        for name, more in ("ca", []), ("leaf", [*leaf, "-addext", "basicConstraints=CA:FALSE"]):
-            files = ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-            subprocess.run([*make, *files, *more], cwd=folder, check=True, capture_output=True)
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self.authority)
-        context.load_cert_chain(self.certificate, self.key)
+        super().__init__(folder)
+        context = self.serving()
         context.set_alpn_protocols(["h2"])
         context.verify_mode = ssl.CERT_REQUIRED if mutual else ssl.CERT_NONE
         self.authorizations, self._behind = set(), port

@@ -1,14 +1,15 @@
 import pytest
 
-from caduceus.faults import OutsideFault
+from caduceus.faults import OutsideFault, SetupFault
 from caduceus.system import clock
 from caduceus.system.http import Http
+from tests.support.certificates import Certificates
 from tests.support.server import Response, Server
 
 
 class Scripted(Server):
-    def __init__(self, answer):
-        super().__init__()
+    def __init__(self, answer, tls=None):
+        super().__init__(tls)
         self.hook("", lambda request, proceed: answer(request), times=None)
 
 
@@ -61,3 +62,21 @@ def test_back_off_is_shared_and_ends(tmp_path, monkeypatch):
         assert (raised.value.failure.retry_at, service.log) == (until, [])
         monkeypatch.setattr(clock, "now", lambda: until + 1)
         assert Http(service.url, tmp_path, 5).request("GET", "/").status == 200
+
+
+@pytest.mark.real
+def test_tls_takes_only_a_trusted_authority_and_the_right_name(tmp_path, monkeypatch):
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "https_proxy", "HTTPS_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    ours = Certificates(tmp_path / "ours")
+    with Scripted(lambda _: Response(200), ours.serving()) as service:
+        with pytest.raises(OutsideFault, match="SSLError"):
+            Http(service.url, tmp_path, 5).request("GET", "/")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(ours.authority))
+        with pytest.raises(OutsideFault, match="SSLError"):
+            Http(service.url.replace("127.0.0.1", "localhost"), tmp_path, 5).request("GET", "/")
+        assert service.log == []
+        assert Http(service.url, tmp_path, 5).request("GET", "/").status == 200
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "lost.pem"))
+        with pytest.raises(SetupFault, match=r"lost\.pem cannot be read"):
+            Http(service.url, tmp_path, 5).request("GET", "/")

@@ -9,9 +9,8 @@ from caduceus.services.gitea.pulls import Pulls
 from caduceus.services.protocols import Forge, Tracker
 
 
-def tracker(config: Config, folder: Path, name: str) -> Tracker:
-    return Issues(Api(config, folder))
-
-
-def forge(config: Config, folder: Path) -> Forge:
-    return Pulls(Api(config, folder))
+class Service:
+    def __init__(self, config: Config, folder: Path, name: str) -> None:
+        api = Api(config, folder)
+        self.tracker: Tracker = Issues(api)
+        self.forge: Forge = Pulls(api)

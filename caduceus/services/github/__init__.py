@@ -3,6 +3,7 @@
 Every tick imports this, so what only some ticks or commands need is imported where it is used.
 """
 
+from functools import cached_property
 from pathlib import Path
 
 from caduceus.config.schema import Config
@@ -11,11 +12,13 @@ from caduceus.services.github.issues import Issues
 from caduceus.services.protocols import Forge, Tracker
 
 
-def tracker(config: Config, folder: Path, name: str) -> Tracker:
-    return Issues(Api(config, folder))
+class Service:
+    def __init__(self, config: Config, folder: Path, name: str) -> None:
+        self._api = Api(config, folder)
+        self.tracker: Tracker = Issues(self._api)
 
+    @cached_property
+    def forge(self) -> Forge:
+        from caduceus.services.github.pulls import Pulls
 
-def forge(config: Config, folder: Path) -> Forge:
-    from caduceus.services.github.pulls import Pulls
-
-    return Pulls(Api(config, folder))
+        return Pulls(self._api)

@@ -7,5 +7,6 @@ from caduceus.services.linear.issues import Linear
 from caduceus.services.protocols import Tracker
 
 
-def tracker(config: Config, folder: Path, name: str) -> Tracker:
-    return Linear(config, folder, name)
+class Service:
+    def __init__(self, config: Config, folder: Path, name: str) -> None:
+        self.tracker: Tracker = Linear(config, folder, name)

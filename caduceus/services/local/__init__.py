@@ -8,14 +8,13 @@ from caduceus.model import IssueRef, Pull
 from caduceus.services import private_folder
 from caduceus.services.local.issues import LocalTracker
 from caduceus.services.local.pulls import LocalForge
+from caduceus.services.protocols import Forge, Tracker
 
 
-def tracker(config: Config, folder: Path, name: str) -> LocalTracker:
-    return LocalTracker(config, folder)
-
-
-def forge(config: Config, folder: Path) -> LocalForge:
-    return LocalForge(config, folder)
+class Service:
+    def __init__(self, config: Config, folder: Path, name: str) -> None:
+        self.tracker: Tracker = LocalTracker(config, folder)
+        self.forge: Forge = LocalForge(config, folder)
 
 
 def file_issue(config: Config, repository: Repository, title: str, body: str, labels: Sequence[str]) -> IssueRef:

@@ -40,9 +40,9 @@ class Token:
 
 
 class GitHub(Server):
-    def __init__(self, folder, *, prefix=""):
+    def __init__(self, folder, *, prefix="", tls=None):
         """`prefix` is "/api/v3" for an Enterprise Server."""
-        super().__init__()
+        super().__init__(tls)
         self.folder = Path(folder)
         self.prefix = prefix
         self.api = self.url + prefix

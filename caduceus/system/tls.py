@@ -1,0 +1,35 @@
+"""Connections that share one reading of the authorities' certificates, which takes 20 ms. Forks inherit it."""
+
+import os
+from functools import cache
+from ssl import SSLContext
+from typing import Any
+
+import requests
+import urllib3
+
+from caduceus.faults import SetupFault
+
+
+class Adapter(requests.adapters.HTTPAdapter):
+    """For direct connections only: an HTTPS proxy's own certificate would not be held against the same authorities."""
+
+    def build_connection_pool_key_attributes(self, request: Any, verify: Any, cert: Any = None) -> Any:
+        host, _ = super().build_connection_pool_key_attributes(request, verify, cert)
+        return host, {"ssl_context": context(verify)} if host["scheme"] == "https" else {}
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        """Verifying is the context's job. This would have each connection read the certificates again."""
+
+
+@cache
+def context(verify: bool | str) -> SSLContext:
+    """`verify` is as requests has it: True for its own list, or a file or folder."""
+    path = verify if isinstance(verify, str) else requests.utils.DEFAULT_CA_BUNDLE_PATH
+    made = urllib3.util.create_urllib3_context()
+    try:
+        made.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+    except OSError as error:
+        advice = "Mend or unset REQUESTS_CA_BUNDLE and CURL_CA_BUNDLE."
+        raise SetupFault(f"The certificates in {path} cannot be read: {error.strerror}.", advice) from None
+    return made

@@ -42,7 +42,7 @@ examples:
 """
 
 
-def parser_for(verbs: Collection[str]) -> argparse.ArgumentParser:
+def parser_for(verbs: Collection[str], listed: Collection[str] = VERBS) -> argparse.ArgumentParser:
     """Only the modules of `verbs` are imported, so that each command pays for itself alone."""
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument("--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help="the config to use")
@@ -52,7 +52,8 @@ def parser_for(verbs: Collection[str]) -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"caduceus {__version__}")
     commands = parser.add_subparsers(dest="verb", metavar="COMMAND", title="commands")
-    for verb, summary in VERBS.items():
+    for verb in listed:
+        summary = VERBS[verb]
         command = commands.add_parser(verb, help=summary, add_help=verb in verbs, parents=[common] * (verb in verbs))
         command.formatter_class = style
         if verb in verbs:
@@ -71,7 +72,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     words = list(sys.argv[1:] if argv is None else argv)
     try:
-        args = parser_for(words).parse_args(words, argparse.Namespace(config=None))
+        parser = parser_for(words, listed=VERBS.keys() & words[:1] or VERBS)
+        args = parser.parse_args(words, argparse.Namespace(config=None))
         if args.verb is None:
             return main([*words, "run"])
         code: int = args.main(args)

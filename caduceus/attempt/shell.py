@@ -8,7 +8,6 @@ says so, whoever else still holds the pipe.
 import os
 import selectors
 import shlex
-import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from caduceus.attempt.sandbox import Sandbox
 from caduceus.faults import Cancelled, SetupFault
-from caduceus.system import clock, processes
+from caduceus.system import clock, commands, processes
 
 if TYPE_CHECKING:
     import psutil
@@ -98,8 +97,7 @@ class Shell:
         try:
             if self._sandbox.mounts:  # a pid namespace ends with its first process, at no cost in looking
                 self._in.close()
-                with suppress(subprocess.TimeoutExpired):
-                    self._process.wait(_EXIT_SECONDS if idle else 0)
+                commands.ends_by(self._process, clock.uptime() + (_EXIT_SECONDS if idle else 0))
             if not idle or self._process.poll() is None:
                 self._sandbox.kill(self._mark)
                 processes.end(self._started)

@@ -5,6 +5,7 @@ import re
 import selectors
 import signal
 import subprocess
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +56,15 @@ def run(
     return Done(process.returncode, out, _scrubbed(said.decode(errors="replace")))
 
 
+def ends_by(process: "subprocess.Popen[bytes]", deadline: float) -> bool:
+    """For a program that is about to end. Popen's own `wait` would sleep for as long as a small git command runs."""
+    pause = 0.00005
+    while process.poll() is None and clock.uptime() < deadline:
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.05)
+    return process.returncode is not None
+
+
 def _converse(process: "subprocess.Popen[bytes]", data: bytes, deadline: float) -> tuple[bytes, bytes]:
     """Like `communicate`, but done when the program is: a shared ssh connection or an orphan keeps the pipes open."""
     unsent, out, said = memoryview(data), bytearray(), bytearray()
@@ -84,7 +94,8 @@ def _converse(process: "subprocess.Popen[bytes]", data: bytes, deadline: float) 
                     del said[:-_ERROR_BYTES]
                 else:
                     pipes.unregister(key.fileobj)
-    process.wait(max(deadline - clock.uptime(), 0))
+    if not ends_by(process, deadline):
+        raise TimeoutExpired(process.args, 0)
     return bytes(out), bytes(said)
 
 

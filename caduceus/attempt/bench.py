@@ -5,19 +5,19 @@ import selectors
 import shlex
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from caduceus.attempt import environment, folders, untrusted
 from caduceus.attempt.journal import Journal
-from caduceus.attempt.sandbox import Sandbox, end_leftovers
+from caduceus.attempt.sandbox import Sandbox, choose, end_leftovers
 from caduceus.attempt.seam import Watch
 from caduceus.attempt.shell import Limit, Shell
 from caduceus.attempt.transcript import Stream, Transcript
 from caduceus.config.schema import Config, Repository
 from caduceus.faults import OutsideFault, SetupFault, WorkerFault
 from caduceus.system import files, processes
-from caduceus.system.threads import Background
 
 CANNOT_START = (126, 127)  # a shell's codes for a program that may not be run, or is not there
 _ENDING_SECONDS = 60  # to start a shell, and to end what it leaves
@@ -39,14 +39,12 @@ class Bench(ExitStack):
         self.config, self.repository, self.journal, self.watch = config, repository, journal, watch
         self.folders = folders.of(config, repository, key)
         self.services: Shell | None = None  # where setup ran, and what it started still does
+        self._spares: list[Shell] = []
         self.is_set_up = False
         self.shows_change = False  # the workspace's files are just those of the kept change
 
     def furnish(self, agent: str, transcript: Path) -> None:
         self._variables = environment.variables(self.config, self.repository, agent)
-        # Trying a back end and working out its grants takes about as long as a checkout.
-        self._sandboxing = Background(lambda: Sandbox(self.config, self.repository, self.folders, self._variables))
-        self.callback(self._sandboxing.wait)
         self.transcript = self.enter_context(closing(Transcript(transcript, self.config.transcript_max_bytes)))
         self.transcript.secrets |= environment.credentials(self.config)
         self.transcript.secrets |= environment.secrets(self.config, self.repository)
@@ -55,11 +53,11 @@ class Bench(ExitStack):
             untrusted.reclaim(folder)
         end_leftovers(self.repository, self.folders)
         if self.journal.teardown_owed:  # with no sandbox, stop here while it is still owed
-            self._sandboxing.result()
+            choose(self.repository)
 
-    @property
+    @cached_property
     def sandbox(self) -> Sandbox:
-        return self._sandboxing.result()
+        return Sandbox(self.config, self.repository, self.folders, self._variables)
 
     @property
     def plain_variables(self) -> dict[str, str]:
@@ -78,14 +76,27 @@ class Bench(ExitStack):
         self.watch.step(step, seconds + _ENDING_SECONDS)
         return Limit(seconds, self.watch.stopped)
 
+    def start_spares(self, count: int) -> None:
+        """Have shells come up while something else is done. The folders that they see must not be made anew."""
+        self._spares = [self._start_shell() for _ in range(count)]
+        self._spares_see = self.sandbox.policy.granted()
+
     def shell(self, limit: Limit) -> Shell:
         """A shell that nothing has run in."""
+        for spare in self._spares:
+            spare.wait_until_up(limit)  # before anything runs that could meddle with its mounts
+        while self._spares:
+            if (spare := self._spares.pop()).idle and self._spares_see == self.sandbox.policy.granted():
+                return spare
+            spare.close()
+        (shell := self._start_shell()).wait_until_up(limit)
+        return shell
+
+    def _start_shell(self) -> Shell:
         for folder in self.journal.readable:
             self.sandbox.policy.grant(folder)
         mark = os.environ.get(processes.MARK) or self.journal.run_id  # a runner has one of its own
-        shell = self.enter_context(closing(Shell(self.sandbox, f"{mark}-{os.urandom(4).hex()}", self._pipes)))
-        shell.wait_until_up(limit)
-        return shell
+        return self.enter_context(closing(Shell(self.sandbox, f"{mark}-{os.urandom(4).hex()}", self._pipes)))
 
     def end_services(self) -> None:
         shell, self.services = self.services, None

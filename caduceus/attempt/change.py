@@ -13,6 +13,7 @@ from caduceus.model import Job
 from caduceus.repo import changes, workspace
 from caduceus.repo.store import Store
 from caduceus.system import files
+from caduceus.system.threads import Background
 
 _OUR_FILES = (contract.PROMPT, contract.RESULT, project.SCRIPT)
 _MOST_LEFT_OUT = 2000
@@ -35,26 +36,38 @@ git read-tree -u --reset $wanted
 def check_out(bench: Bench, job: Job) -> None:
     """A fresh workspace, set up."""
     journal, path = bench.journal, bench.folders.workspace
-    project.tear_down(bench)  # of an earlier call, while its workspace is still there
+    project.clear(bench)  # while the earlier call's workspace is still there
     journal.launched = False
     if bench.folders.journal.exists():  # it must not speak of a workspace that is gone
         bench.save()
-    files.remove_tree(bench.folders.given)
-    untrusted.reclaim(bench.folders.given)
     bench.begin("checkout", bench.config.git_timeout_seconds)
-    store = Store(bench.config, bench.repository)
-    checkout = workspace.create(store, path, branch=job.branch, start=job.start, merge=job.merge)
+    checkout = _create(bench, job)
     (path / ".git/info/exclude").write_text("".join(f"/{name}\n" for name in _OUR_FILES))
     if base := (job.base_commit if job.task else job.start):  # where people, agents and linters look for it
         untrusted.write(path, f".git/refs/remotes/origin/{job.base}", f"{base}\n".encode())
     journal.subjects, journal.conflicts = checkout.subjects, checkout.conflicts
-    journal.readable = tuple(map(str, checkout.readable))
     project.prepare(bench, job.brief, checkout.included)
-    project.set_up(bench)
+    project.run_setup(bench)
     journal.packing = os.fsencode(shlex.join(workspace.pack_command(checkout, ())))
     journal.left_out, journal.edited_by_setup = tuple(map(os.fsencode, (*_OUR_FILES, *checkout.included))), {}
     if project.has_setup(bench) or (path / ".gitattributes").exists():
         _note_setups_work(bench, job)
+
+
+def _create(bench: Bench, job: Job) -> workspace.Checkout:
+    """While git writes the files, the sandboxes for the next two launches come up."""
+    store, path = Store(bench.config, bench.repository), bench.folders.workspace
+    bench.journal.readable = tuple(map(str, workspace.borrowed(store)))
+    untrusted.renew(bench.folders.given)
+    untrusted.renew(path)
+    creating = Background(lambda: workspace.create(store, path, branch=job.branch, start=job.start, merge=job.merge))
+    try:
+        if not job.role.agent and bench.repository.worker_command:
+            bench.sandbox.admit(bench.repository.worker_command)
+        bench.start_spares(2)
+    finally:
+        creating.wait()
+    return creating.result()
 
 
 def _note_setups_work(bench: Bench, job: Job) -> None:

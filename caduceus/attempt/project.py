@@ -11,7 +11,6 @@ from caduceus.attempt.shell import Limit, Shell
 from caduceus.faults import Fault, SetupFault
 from caduceus.model import Brief
 from caduceus.policy import sensitive
-from caduceus.system import files
 
 SCRIPT = ".caduceus-script.sh"  # at the top of the workspace, since scripts find their way by their own path
 _EXPORTS = ".caduceus-exports"
@@ -61,13 +60,21 @@ def has_setup(bench: Bench) -> bool:
 
 
 def set_up(bench: Bench) -> None:
-    """Run setup, unless it has run. Its shell stays, and with it any service that it started."""
+    """For a call that goes on in the workspace of an earlier one, whose services died with it."""
+    if not bench.is_set_up:
+        clear(bench)
+        run_setup(bench)
+
+
+def clear(bench: Bench) -> None:
+    """Undo an earlier call's setup."""
+    tear_down(bench)
+    untrusted.renew(bench.folders.tmp)
+
+
+def run_setup(bench: Bench) -> None:
+    """Its shell stays, and with it any service that it started."""
     journal, seconds = bench.journal, bench.repository.worker_timeout_seconds
-    if bench.is_set_up:
-        return
-    tear_down(bench)  # what an earlier call set up, whose services died with it
-    files.remove_tree(bench.folders.tmp)
-    untrusted.reclaim(bench.folders.tmp)
     bench.is_set_up = True
     journal.exported = {}
     journal.teardown_owed = bool(journal.teardown_scripts or bench.repository.teardown_command)

@@ -36,6 +36,7 @@ class Shell:
         self._sandbox, self._mark, self._pipes = sandbox, mark, pipes
         self._sign = f"\x1e{os.urandom(8).hex()}".encode()  # it ends a command's output, before a 3-digit exit code
         self._held = self.errors = b""
+        self._up = False
         self._unsent = memoryview(b"")
         self._code: int | None = 0  # of the last command; None while one runs
         self._sink: Callable[[bytes], object] = lambda _: None
@@ -48,11 +49,11 @@ class Shell:
 
     def wait_until_up(self, limit: Limit) -> None:
         """So that the sandbox's failure is never taken for a command's."""
-        if self.run(":", {}, self._sink, limit) != 0:
+        if not self._up and self.run(":", {}, self._sink, limit) != 0:
             said = " ".join(self.errors.decode(errors="replace").split())[-500:]
             advice = f"It said: {said or 'nothing'}. Run: caduceus doctor"
             raise SetupFault(f"The sandbox ({self._sandbox.name}) did not start.", advice)
-        self.errors = b""
+        self._up, self.errors = True, b""
 
     @property
     def idle(self) -> bool:

@@ -54,6 +54,12 @@ def reclaim(root: Path) -> None:
     root.chmod(0o700)
 
 
+def renew(root: Path) -> None:
+    """Make it an empty folder."""
+    files.remove_tree(root)
+    reclaim(root)
+
+
 @contextmanager
 def _parent(root: Path, name: str, *, make: bool = False) -> Iterator[tuple[int, str]]:
     *folders, last = parts = Path(name).parts

@@ -11,7 +11,7 @@ from caduceus.policy import roles, trust
 from caduceus.repo.store import Tip
 from caduceus.state.record import Record
 from caduceus.state.runs import Stop
-from caduceus.system.threads import Background
+from caduceus.system.threads import Background, give_way
 
 
 class Start(NamedTuple):
@@ -26,6 +26,7 @@ def prepare(case: Case, run_id: str) -> Job | None:
     early = case.record
 
     def get_ready() -> Start:
+        give_way()
         start = _fetch(case, early)
         executor.warm_up(case.config, case.repository)
         case.daemon.services.forge(case.repository.forge)  # its imports would stand between the push and the pull

@@ -1,6 +1,5 @@
 """One pass: reap, ask the trackers, reconcile the records, dispatch."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -15,9 +14,6 @@ from caduceus.policy import retries
 from caduceus.state.record import Record, key_of
 from caduceus.state.shared import LastTick, Problem, TickOutcome
 from caduceus.system import clock, files, locks, threads
-
-# What a run needs is imported while the services answer, once the requests have had this long to get out.
-_HEAD_START = 0.005
 
 
 class Tick(NamedTuple):
@@ -119,8 +115,8 @@ class _Pass:
             self._guarded(name, partial(services.tracker, name))  # its imports, which the requests wait for, go first
         asks = [*((name, poll) for name in config.trackers), *((name, follow) for name in open_pulls)]
         asking = [threads.Background(partial(self._guarded, name, partial(ask, name))) for name, ask in asks]
-        time.sleep(_HEAD_START)
-        self._guarded("imports", dispatcher.preload)
+        threads.give_way()
+        self._guarded("imports", dispatcher.preload)  # while the services answer
         for answer in asking:
             answer.wait()
 

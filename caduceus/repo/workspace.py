@@ -24,15 +24,14 @@ class Checkout(NamedTuple):
     merge: str
     conflicts: tuple[str, ...]  # paths that the merge left for the worker
     subjects: tuple[str, ...]  # of recent commits, newest first
-    readable: tuple[Path, ...]  # what the sandbox must grant: the store's objects, then its LFS files if it has any
+    readable: tuple[Path, ...]
     included: tuple[str, ...]  # copied from the clone, and never to be committed
     submodules: tuple[tuple[str, str], ...]  # path and commit, at every depth
 
 
 def create(store: Store, path: Path, *, branch: str, start: str, merge: str = "") -> Checkout:
-    """Check out `start` at `path`, in place of whatever is there, and begin to merge `merge`. It needs no network."""
+    """Check out `start` in the empty folder `path`, and begin to merge `merge`. It needs no network."""
     path = path.absolute()
-    files.remove_tree(path)
     files.make_folder(path.parent)
     log = Background(lambda: _subjects(store, start))
     try:
@@ -47,10 +46,15 @@ def create(store: Store, path: Path, *, branch: str, start: str, merge: str = ""
         merge,
         conflicts,
         subjects=log.result(),
-        readable=tuple(folder for folder in (store.path / "objects", store.path / "lfs/objects") if folder.exists()),
+        readable=borrowed(store),
         included=_include(store.repository.repository_path, path),
         submodules=tuple((str(folder.relative_to(path)), commit) for folder, commit in submodules),
     )
+
+
+def borrowed(store: Store) -> tuple[Path, ...]:
+    """What the sandbox must let a checkout read: the store's objects, then its LFS files if it has any."""
+    return tuple(folder for folder in (store.path / "objects", store.path / "lfs/objects") if folder.exists())
 
 
 def pack_command(checkout: Checkout, leave_out: Sequence[str]) -> list[str]:

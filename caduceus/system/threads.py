@@ -1,6 +1,7 @@
 """Overlapping waits. No thread outlives the call that waits for it, so it stays safe to fork."""
 
 import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
@@ -30,6 +31,11 @@ class Background(Generic[R]):
         if self._error is not None:
             raise self._error
         return self._value
+
+
+def give_way() -> None:
+    """Let the requests that other threads are about to send get out, before work that would hold them up."""
+    time.sleep(0.005)
 
 
 def each(work: Callable[[T], R], items: Iterable[T], *, width: int = 4) -> list[R]:

@@ -1,11 +1,11 @@
 """Choosing a back end, and starting a shell inside it. docs/security.md says what each one guarantees."""
 
 import os
-import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from subprocess import PIPE, Popen
+from typing import Any
 
 from caduceus.attempt.folders import Folders
 from caduceus.attempt.sandbox import bubblewrap, container, landlock, programs, seatbelt
@@ -14,6 +14,7 @@ from caduceus.config.schema import Config, Repository
 from caduceus.faults import SetupFault
 from caduceus.system import processes
 
+_SHELL = "/bin/sh"
 _ACKNOWLEDGE = "Or set reduced_containment_acknowledged: true, to run with the best there is."
 
 
@@ -104,38 +105,27 @@ class Sandbox:
     def advice(self, output: str) -> str:
         return "" if self.name == "off" else self.policy.advice(output)
 
-    def shell(self, mark: str) -> "subprocess.Popen[bytes]":
+    def shell(self, mark: str) -> Popen[bytes]:
         """A shell inside, which reads commands from its stdin. Nothing that the agent can set is in its environment."""
-        argv, variables = ["/bin/sh"], {processes.MARK: mark}
-        entering: AbstractContextManager[Callable[[], None]] = nullcontext(lambda: None)
+
+        def start(argv: list[str], prepare: Callable[[], None] | None = None) -> Popen[bytes]:
+            engines = os.environ if self.name == "container" else {}  # it passes none of them in
+            env = {**engines, processes.MARK: mark}
+            pipes: dict[str, Any] = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "bufsize": 0}
+            return Popen(argv, cwd="/", env=env, start_new_session=True, preexec_fn=prepare, **pipes)
+
         match self.name:
             case "bubblewrap":
-                argv = [*bubblewrap.command(self.policy, self._folders.tmp), *argv]
-                entering = landlock.closing_abstract_sockets()
+                argv = [*bubblewrap.command(self.policy, self._folders.tmp), _SHELL]
+                return landlock.without_abstract_sockets(lambda: start(argv))
             case "landlock":
-                entering = landlock.confining(self.policy)
+                with landlock.confining(self.policy) as enter:
+                    return start([_SHELL], enter)
             case "sandbox-exec":
-                argv = [*seatbelt.command(self.policy), *argv]
+                return start([*seatbelt.command(self.policy), _SHELL])
             case "container":
-                argv = container.command(self._repository, self.policy, self._folders.tmp, mark)
-                variables = {**os.environ, **variables}  # for the engine, which passes none of them in
-        with entering as enter:
-
-            def prepare() -> None:
-                processes.adopt_orphans()
-                enter()
-
-            return subprocess.Popen(
-                argv,
-                cwd="/",
-                env=variables,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                start_new_session=True,
-                preexec_fn=prepare if sys.platform == "linux" and self.name != "container" else None,
-            )
+                return start(container.command(self._repository, self.policy, self._folders.tmp, mark))
+        return start([_SHELL], processes.adopt_orphans if sys.platform == "linux" else None)
 
     def kill(self, mark: str) -> None:
         """End what of a shell's is not among this machine's processes."""

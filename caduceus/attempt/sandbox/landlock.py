@@ -4,11 +4,15 @@ import ctypes
 import os
 import struct
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from queue import SimpleQueue
+from subprocess import Popen
 
 from caduceus.attempt.sandbox.policy import Policy
+from caduceus.system import processes
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION = _PATH_BENEATH = 1
@@ -63,14 +67,29 @@ def confining(policy: Policy) -> Iterator[Callable[[], None]]:
         yield lambda: _enter(ruleset)
 
 
-@contextmanager
-def closing_abstract_sockets() -> Iterator[Callable[[], None]]:
-    """For bubblewrap: these sockets have no path to hide, and go with the network, which stays open."""
+def without_abstract_sockets(start: Callable[[], Popen[bytes]]) -> Popen[bytes]:
+    """For bubblewrap: these sockets have no path to hide, and go with the network, which stays open.
+
+    A thread gives them up and starts the child, so no Python has to run between fork and exec. It then stays, since
+    bubblewrap dies with the thread that started it.
+    """
     if version() < SCOPES:
-        yield lambda: None
-    else:
-        with _ruleset(0, _ABSTRACT_SOCKETS) as ruleset:
-            yield lambda: _enter(ruleset, keep_capabilities=True)
+        return start()
+    started: SimpleQueue[Popen[bytes] | Exception] = SimpleQueue()
+
+    def be_parent() -> None:
+        try:
+            with _ruleset(0, _ABSTRACT_SOCKETS) as ruleset:
+                _restrict(ruleset)
+            started.put(child := start())
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        except Exception as error:
+            started.put(error)
+
+    threading.Thread(target=be_parent, daemon=True).start()
+    if isinstance(outcome := started.get(), Exception):
+        raise outcome
+    return outcome
 
 
 @contextmanager
@@ -98,10 +117,16 @@ def _allow_around(ruleset: int, path: str, rights: int, hidden: list[str]) -> No
                 _allow_around(ruleset, entry.path, rights, beneath)
 
 
-def _enter(ruleset: int, *, keep_capabilities: bool = False) -> None:
+def _enter(ruleset: int) -> None:
+    processes.adopt_orphans()
+    # With its capabilities, root could read the daemon's environment in /proc.
+    _call(_libc.capset, struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
+    _restrict(ruleset)
+
+
+def _restrict(ruleset: int) -> None:
+    """The calling thread, and all that it starts."""
     _call(_libc.prctl, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-    if not keep_capabilities:  # with them, root could read the daemon's environment in /proc
-        _call(_libc.capset, struct.pack("Ii", _CAPABILITY_VERSION, 0), bytes(24))
     _call(_libc.syscall, _RESTRICT_SELF, ruleset, 0)
 
 

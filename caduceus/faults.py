@@ -15,8 +15,8 @@ class Fault(Exception):
     blame: ClassVar[Blame]
 
     def __init__(self, reason: str, advice: str = "", *, detail: str = "", retry_at: float | None = None) -> None:
-        super().__init__(f"{reason} {advice}".strip())
         self.failure = Failure(self.blame, reason, advice, detail, retry_at)
+        super().__init__(str(self.failure))
 
 
 class WorkerFault(Fault):
@@ -47,6 +47,9 @@ class Cancelled(Fault):
     """The work is no longer wanted, so nothing is published."""
 
     blame = "cancelled"
+
+
+OVERRAN = Failure("worker", "The run was ended for overrunning its time limit.")
 
 
 def raised(failure: Failure) -> Fault:

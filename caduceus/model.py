@@ -6,6 +6,10 @@ import msgspec
 
 Kind = Literal["code", "investigation"]
 Blame = Literal["worker", "outside", "provider", "setup", "cancelled"]
+Level = Literal["ok", "warn", "fail"]
+Checks = Literal["passing", "failing", "pending", "none", "unreadable"]
+Verdict = Literal["approved", "changes_requested", "commented"]
+ModeName = Literal["debugger", "builder", "scoper"]
 Phase = Literal["queued", "in_progress", "awaiting_review", "needs_attention", "previewed", "done", "skipped", "failed"]
 
 
@@ -14,6 +18,15 @@ class Value(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def but(self, **changes: Any) -> Self:
         return msgspec.structs.replace(self, **changes)
+
+
+class Finding(Value, frozen=True):
+    """One line of `caduceus doctor`."""
+
+    subject: str
+    level: Level
+    detail: str
+    fix: str = ""
 
 
 class Failure(Value, frozen=True):
@@ -25,14 +38,11 @@ class Failure(Value, frozen=True):
     detail: str = ""
     retry_at: float | None = None
 
+    def __str__(self) -> str:
+        return f"{self.reason} {self.advice}".strip()
 
-class Finding(Value, frozen=True):
-    """One line of `caduceus doctor`."""
-
-    subject: str
-    level: Literal["ok", "warn", "fail"]
-    detail: str
-    fix: str = ""
+    def finding(self, subject: str, level: Level = "fail") -> Finding:
+        return Finding(subject, level, self.reason, self.advice)
 
 
 # What trackers tell us
@@ -96,7 +106,7 @@ class Comment(Value, frozen=True):
     edited_at: float | None = None
     ours: bool = False
     addressed: bool = False  # it mentions us or replies in our thread, so it needs no /agent
-    review: Literal["", "approved", "changes_requested", "commented"] = ""  # a note carries its review's verdict
+    review: Literal["", Verdict] = ""  # a note carries its review's verdict
     path: str = ""
     line: int | None = None
     diff: str = ""
@@ -185,7 +195,7 @@ class PullNews(Value, frozen=True):
     stamp: str  # differs whenever a comment, review or inline note may have been added
     base_head: str = ""
     conflicted: bool = False  # false too while the forge has not worked it out
-    checks: Literal["passing", "failing", "pending", "none", "unreadable"] = "none"  # "failing" once none is pending
+    checks: Checks = "none"  # "failing" once none is pending
 
 
 class RedCheck(Value, frozen=True):
@@ -228,7 +238,7 @@ class Role(Value, frozen=True):
 
     agent: str = ""  # empty for a worker_command
     model: str = ""
-    mode: Literal["general", "debugger", "builder", "scoper"] = "general"
+    mode: Literal["general", ModeName] = "general"
     allowed_tools: tuple[str, ...] = ()
     disallowed_tools: tuple[str, ...] = ()
     read_only: bool = False  # what it finds becomes a comment, never a commit
@@ -252,6 +262,15 @@ class Job(Value, frozen=True):
     repair_rounds: int = 0
     budget_usd: float | None = None
     base_commit: str = ""  # in a follow-up: the tip of `base`
+
+    @property
+    def parents(self) -> list[str]:
+        """Of the commit that its change becomes."""
+        return [self.start, self.merge] if self.merge else [self.start]
+
+    def yields_commit(self, result: "Result") -> bool:
+        findings = result.investigation or self.role.read_only or self.kind == "investigation"
+        return result.status == "success" and not findings
 
 
 class Result(Value, frozen=True, forbid_unknown_fields=True):

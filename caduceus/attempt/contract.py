@@ -107,10 +107,6 @@ def _truncation(comments: int = 0, trusted: int = 0, events: int = 0, lost: tupl
     }
 
 
-def yields_commit(job: Job, result: Result) -> bool:
-    return result.status == "success" and job.kind == "code" and not job.role.read_only and not result.investigation
-
-
 def result(job: Job, workspace: Path) -> Result | None:
     """What the worker answered, or None if it left no file. An answer that breaks the contract is a WorkerFault."""
     if (data := untrusted.read(workspace, RESULT, _RESULT_BYTES)) is None:
@@ -122,7 +118,7 @@ def result(job: Job, workspace: Path) -> Result | None:
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         # The error quotes the worker, so it is no part of the reason, which may be posted.
         raise WorkerFault(f"{RESULT} is not JSON of the agreed form.", detail=str(error)[:500]) from None
-    if flaw := _flaw(found, yields_commit(job, found)):
+    if flaw := _flaw(found, job.yields_commit(found)):
         raise WorkerFault(f"{RESULT} is not valid: {flaw}.")
     title = found.pull_request_title.strip()
     return found.but(pull_request_title=title if len(title) <= 256 else f"{title[:255]}…")

@@ -6,7 +6,7 @@ The journal says which steps are done, so a second call with the same job goes o
 from contextlib import suppress
 from pathlib import Path
 
-from caduceus.attempt import change, contract, folders, project, verify, worker
+from caduceus.attempt import change, folders, project, verify, worker
 from caduceus.attempt.agents import logins
 from caduceus.attempt.bench import Bench
 from caduceus.attempt.journal import Journal
@@ -70,7 +70,7 @@ def _steps(bench: Bench, job: Job, bundle: Path) -> Result:
         bundle.unlink(missing_ok=True)
         _take(journal, _answer(bench, job))
     assert journal.result
-    if not contract.yields_commit(job, journal.result):
+    if not job.yields_commit(journal.result):
         bench.save()
     elif not bundle.exists():
         change.keep(bench)
@@ -132,7 +132,7 @@ def _repair(bench: Bench, job: Job) -> None:
     with suppress(WorkerFault):
         result = _answer(bench, job)
     journal.repairs += 1
-    if result and contract.yields_commit(job, result):
+    if result and job.yields_commit(result):
         _take(journal, result)
         change.keep(bench)
     else:

@@ -48,8 +48,7 @@ def confinement(config: Config, repository: Repository) -> list[Finding]:
                 return [Finding("sandbox", "warn", "There is none: the agent can read all that you can.", fix)]
             wrong = _probe(bench)
     except (Fault, OSError) as error:
-        failure = failure_of(error)
-        return [Finding("sandbox", "fail", failure.reason, failure.advice)]
+        return [failure_of(error).finding("sandbox")]
     if wrong:
         return [Finding("sandbox", "fail", f"In {name}, {wrong}.", "See docs/security.md, or set another sandbox.")]
     if name == "landlock" and landlock.version() < landlock.SOCKETS:

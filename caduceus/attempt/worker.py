@@ -158,7 +158,7 @@ class _AgentLaunch(_Launch):
         return super().stopped()
 
     def changed_nothing(self, answer: Result) -> bool:
-        if not contract.yields_commit(self.job, answer) or self.job.merge:
+        if not self.job.yields_commit(answer) or self.job.merge:
             return False
         return not self.bench.git("agent", f"git status --porcelain; git diff --name-only {self.job.start} HEAD")
 

@@ -15,7 +15,6 @@ import subprocess
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -29,7 +28,7 @@ from caduceus.daemon import alerts, migration, overview
 from caduceus.daemon.case import Daemon
 from caduceus.daemon.scratch import aside
 from caduceus.faults import Fault, failure_of
-from caduceus.model import Failure, Finding
+from caduceus.model import Finding
 from caduceus.policy.secrets import redact
 from caduceus.system import secrets, threads
 
@@ -125,7 +124,7 @@ def _guarded(check: Check) -> list[Finding]:
     try:
         found.extend(check[1]())
     except (Fault, OSError) as error:
-        found.append(_finding(check[0], failure_of(error)))
+        found.append(failure_of(error).finding(check[0]))
     except Exception as error:
         output.confess()
         found.append(Finding(check[0], "fail", f"The check hit an unexpected {type(error).__name__}.", "Report it."))
@@ -136,10 +135,6 @@ def _presentable(finding: Finding) -> Finding:
     """With no secret. A failure that comes with no advice is the network's."""
     fix = finding.fix or ("Check the network, and try again." if finding.level == "fail" else "")
     return finding.but(detail=redact(finding.detail, secrets.held()), fix=redact(fix, secrets.held()))
-
-
-def _finding(subject: str, failure: Failure, level: Literal["warn", "fail"] = "fail") -> Finding:
-    return Finding(subject, level, failure.reason, failure.advice)
 
 
 def _unlike(repositories: list[Repository]) -> list[Repository]:
@@ -230,10 +225,10 @@ def _ticks(config: Config, kind: str) -> Iterator[Finding]:
     else:
         yield Finding("ticks", "fail", seen, f"See that {kind} is running, and try: {schedule.script()}")
     for subject, problem in last.problems.items():
-        yield _finding("last tick", problem.failure, "warn").but(detail=f"{subject}: {problem.failure.reason}")
+        yield problem.failure.finding("last tick", "warn").but(detail=f"{subject}: {problem.failure.reason}")
     for agent, pause in daemon.shared.pauses().items():
-        yield _finding(f"{agent} is paused", pause.failure, "warn")
-    yield from (_finding("state", fault.failure) for fault in daemon.records.active()[1].values())
+        yield pause.failure.finding(f"{agent} is paused", "warn")
+    yield from (fault.failure.finding("state") for fault in daemon.records.active()[1].values())
 
 
 def _migration(config: Config) -> Iterator[Finding]:

@@ -70,7 +70,7 @@ def _keep_unverified(daemon: Daemon, key: str) -> None:
 
 def tell(config: Config, record: Record) -> int:
     """Say what came of it, and return the exit code."""
-    last = record.run or (record.runs[-1] if record.runs else None)
+    last = record.last_run
     kept = Daemon(config).files(last.id) if last else None
     outcome = (files.recall(kept.outcome, Outcome) if kept else None) or Outcome()
     if outcome.result and not record.last_failure:  # what was refused may hold a secret

@@ -94,6 +94,6 @@ def _new_state_dir(config: Config) -> Path:
     """Each request has its own. Those of earlier ones go once run_retention_days has passed."""
     folder = config.state_dir / "fixes"
     for earlier in (folder / name for name in files.names(folder)):
-        if earlier.stat().st_mtime < clock.now() - config.run_retention_days * 86400:
+        if earlier.stat().st_mtime < clock.now() - config.run_retention_days * clock.DAY:
             files.remove_tree(earlier)
     return folder / clock.ulid()

@@ -8,7 +8,7 @@ from caduceus.config.schema import Config
 from caduceus.faults import SetupFault
 from caduceus.model import IssueRef
 from caduceus.policy.text import cut
-from caduceus.state.record import Record, Run
+from caduceus.state.record import Record
 from caduceus.state.shared import LastTick
 
 if TYPE_CHECKING:  # `list` needs no daemon, and is spared its imports
@@ -42,10 +42,6 @@ def on_tracker(daemon: "Daemon", text: str) -> IssueRef | None:
     return next(filter(None, found), None)
 
 
-def last_run(record: Record) -> Run | None:
-    return record.run or (record.runs[-1] if record.runs else None)
-
-
 def next_step(record: Record) -> str:
     return f"{record.note.step} {record.note.advice}".strip()
 
@@ -70,7 +66,7 @@ def cost_of(record: Record) -> float | None:
 
 def described(record: Record) -> dict[str, object]:
     """An issue in every `--json`."""
-    run = last_run(record)
+    run = record.last_run
     return {
         "issue": record.ref.name,
         "url": record.ref.url,

@@ -44,7 +44,7 @@ def main(args: argparse.Namespace) -> int:
         headings = [_HEADINGS[: len(rows[0])]] if rows and sys.stdout.isatty() else []
         print("\n".join(output.table([*headings, *rows], fit="cut")) or "No issues.")
     for fault in unreadable.values():
-        output.complain(fault.failure)
+        output.warn(fault.failure)
     return int(bool(unreadable))
 
 

@@ -34,7 +34,7 @@ def main(args: argparse.Namespace) -> int:
             print(text.rstrip("\n") if args.json else _event(text))
         return 0
     record = issues.on_record(daemon, args.issue)
-    run = issues.last_run(record)
+    run = record.last_run
     if run is None:
         raise SetupFault(f"{record.ref.name} has not run yet.", f"Run: caduceus why {record.ref.name}")
     transcript = daemon.files(run.id).transcript

@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except (Fault, OSError) as error:
-        output.complain(failure_of(error))
+        output.warn(failure_of(error))
     except KeyboardInterrupt:
         return 130
     except Exception:

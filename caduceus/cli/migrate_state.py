@@ -36,5 +36,5 @@ def main(args: argparse.Namespace) -> int:
     problems = migration.import_now(Daemon(config), source, trusting=args.force)
     print(f"Imported from {source}: {found}.")
     for name, failure in problems.items():
-        output.warn(f"The pull request of {name} is left for a later tick. {failure.reason} {failure.advice}")
+        output.warn(f"The pull request of {name} is left for a later tick. {failure}")
     return int(bool(problems))

@@ -81,7 +81,7 @@ def _fitted(text: str, room: int, fit: str) -> list[str]:
 
 
 def span(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+    for unit, size in (("d", clock.DAY), ("h", clock.HOUR), ("min", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{max(seconds, 0):.0f} s"
@@ -113,14 +113,10 @@ def deliver(data: bytes, path: Path | None, mode: int) -> None:
             file.write(data)
 
 
-def warn(text: str) -> None:
+def warn(text: str | Failure) -> None:
     from caduceus.policy.secrets import redact
 
-    print(f"caduceus: {line(redact(text, secrets.held()))}", file=sys.stderr)
-
-
-def complain(failure: Failure) -> None:
-    warn(f"{failure.reason} {failure.advice}")
+    print(f"caduceus: {line(redact(str(text), secrets.held()))}", file=sys.stderr)
 
 
 def confess() -> None:

@@ -24,5 +24,5 @@ def main(args: argparse.Namespace) -> int:
     log.echo = sys.stderr.isatty()
     problems = reaper.reap(daemon, daemon.records.active()[0])
     for failure in problems.values():
-        output.complain(failure)
+        output.warn(failure)
     return int(bool(problems))

@@ -39,7 +39,7 @@ def main(args: argparse.Namespace) -> int:
         raise SetupFault(f"--days cannot be {args.days}.", "Give a number of days, from 1 to 99999.")
     records = Records(load(args.config).state_dir)
     active, unreadable = records.active()
-    since = clock.now() - args.days * figures.DAY if args.days else 0
+    since = clock.now() - args.days * clock.DAY if args.days else 0
     requests: list[figures.Request] = []
 
     def counted(record: Record) -> bool:
@@ -53,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
     page = _page(requests=requests, latest=latest[:_TIMELINES], cut=len(latest) > _TIMELINES, days=args.days)
     output.deliver(page.encode(), args.output, 0o600)
     for fault in unreadable.values():
-        output.complain(fault.failure)
+        output.warn(fault.failure)
     return int(bool(unreadable))
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from caduceus.model import Phase
 from caduceus.state.record import ENDED, Line, Record, Run
+from caduceus.system.clock import DAY
 
-DAY = 86400
 OUTCOMES = ("merged", "in review", "answered", "closed", "failed", "stopped", "under way")
 _WITH_PULL = {"done": "merged", "needs_attention": "closed"}
 _WITHOUT = {"done": "answered", "needs_attention": "failed", "failed": "failed", "skipped": "stopped"}

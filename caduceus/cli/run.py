@@ -56,7 +56,7 @@ def one_pass(config: Config, *, now: bool = False) -> int:
 def report(result: Tick) -> int:
     """An issue that fails is no failure of the tick, and a rate limit is only a wait."""
     for failure in dict.fromkeys(result.problems.values()):
-        output.complain(failure)
+        output.warn(failure)
     return int(result.outcome == "failed")
 
 

@@ -239,7 +239,7 @@ class _Setup:
         try:
             alerts.require()
         except SetupFault as fault:
-            print(f"{fault.failure.reason} {fault.failure.advice}")
+            print(fault)
             return
         while (url := self._ask("An apprise URL, such as ntfy://TOPIC (Enter for none)", "")) and "://" not in url:
             print("That is no URL.")

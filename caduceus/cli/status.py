@@ -91,7 +91,7 @@ def _totals(view: Overview) -> str:
 
 def _sections(daemon: Daemon, view: Overview) -> Iterator[tuple[str, str | None, list[Entry]]]:
     failures = dict.fromkeys([*view.damaged, *(problem.failure for problem in view.tick.problems.values())])
-    problems = [f"{failure.reason} {failure.advice}" for failure in failures]
+    problems = list(map(str, failures))
     if not ticks_arrive(daemon, view.tick):
         problems.append(issues.silence(view.tick))
     for agent, pause in view.pauses.items():

@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> int:
             except (Fault, OSError) as error:  # a half-edited config must not end the watch
                 problems, next_poll_at = {failure_of(error)}, clock.now() + _LONGEST_PAUSE
             for failure in problems - told:
-                output.complain(failure)
+                output.warn(failure)
             told = problems or told
             wake = clock.uptime() + min(max(next_poll_at - clock.now(), 0.5), _LONGEST_PAUSE)
             while not signals and (left := wake - clock.uptime()) > 0:

@@ -147,7 +147,7 @@ def _surroundings(daemon: Daemon, record: Record) -> Facts:
             yield "budget", f"${spent:.2f} of max_cost_per_day_usd's ${cap:.2f} is spent, until midnight UTC."
     subjects = (record.ref.name, record.repository, record.ref.tracker, "migration")
     if failures := [tick.problems[subject].failure for subject in subjects if subject in tick.problems]:
-        yield "problem", " ".join(f"{failure.reason} {failure.advice}" for failure in failures)
+        yield "problem", " ".join(map(str, failures))
     elif not record.history and record.trigger and tick.polled_at > record.trigger.at + config.poll_interval_seconds:
         missed = "A poll since the label did not list it. Lists can lag, and discovery covers only the login's own"
         yield "missed", f"{missed} repositories. Run: caduceus doctor"

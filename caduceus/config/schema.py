@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 from msgspec import Meta
 
-from caduceus.model import Failure
+from caduceus.model import Failure, ModeName
 
 Positive = Annotated[int, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
@@ -18,7 +18,7 @@ Agent = Literal["", "claude", "codex", "opencode", "gemini"]
 BlockBehavior = Literal["silent", "comment"]
 
 AGENTS: Names = get_args(Agent)[1:]
-MODES = ("debugger", "builder", "scoper")
+MODES: tuple[ModeName, ...] = get_args(ModeName)
 # Keys of the Rust program, and then of Cyrus, that are accepted and have no meaning here.
 INERT_KEYS = """
     state_backend archive_on_retry attic_retention_days worker_lease_ttl_seconds backpressure_budget_ms

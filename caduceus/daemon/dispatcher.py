@@ -29,7 +29,7 @@ def queue(daemon: Daemon, records: Iterable[Record]) -> list[str]:
     last_served: dict[str, float] = {}
     waiting = []
     for record in records:
-        if run := record.run or (record.runs[-1] if record.runs else None):
+        if run := record.last_run:
             last_served[record.repository] = max(last_served.get(record.repository, 0), run.started_at)
         if _startable(daemon, record):
             priority = -1 if record.run else record.priority  # what is half done is finished first

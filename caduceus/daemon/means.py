@@ -9,8 +9,6 @@ from caduceus.model import Role
 from caduceus.state.record import Debt, Note, Record
 from caduceus.system import clock
 
-_DAY = 86400
-
 
 def budget(case: Case) -> float | None:
     per_issue, per_day = case.repository.max_cost_per_issue_usd, case.config.max_cost_per_day_usd
@@ -29,7 +27,7 @@ def unaffordable(case: Case, left: float | None) -> Record | None:
     else:
         reason = f"Today's spending cap of ${case.config.max_cost_per_day_usd:.2f} is reached."
         note = Note(reason, "It goes on by itself after midnight, UTC.", "Or raise max_cost_per_day_usd.")
-        until = (clock.now() // _DAY + 1) * _DAY
+        until = (clock.now() // clock.DAY + 1) * clock.DAY
         occasion = f"cap {until}"
     return turns.hold(record.owing(Debt("alert", occasion, f"{reason} {note.advice}")), "budget", note, until)
 

@@ -27,7 +27,7 @@ def reset(case: Case, *, keep_run: bool = True) -> Record:
             f"To start it afresh, run: caduceus queue reprocess {record.ref.name}",
         )
     fresh = _vouched(turns.start_afresh(record, "The operator reset it.", None, needs_label=False))
-    last = record.runs[-1] if record.runs else None
+    last = record.last_run
     if keep_run and last and last.verdict == turns.UNPUBLISHED and case.daemon.files(last.id).job.exists():
         run = last.but(ended_at=None, verdict="", commit=last.commit if _still_good(case, last.commit) else "")
         cost = record.cost_usd - (run.usage.cost_usd or 0)

@@ -43,8 +43,10 @@ class Publisher:
         self.repository = case.repository
         self.store = case.daemon.store(self.repository)
         self.files = case.daemon.files(job.run_id)
+        # Asked afresh, since the agent may have renewed a login.
         self.held = secrets.held() | environment.secrets(case.config, self.repository)
         self.result: Result = outcome.result
+        self.offers_change = job.yields_commit(self.result)
         self.verification = outcome.verification and outcome.verification.but(
             tail=redact(outcome.verification.tail, self.held)
         )
@@ -77,7 +79,7 @@ class Publisher:
         try:
             for what, text in self._texts().items():
                 outgoing.check_text(what, text, self.repository, self.held)
-            return self._commit() if self._offers_change() else ""
+            return self._commit() if self.offers_change else ""
         except WorkerFault as fault:
             if not self.files.bundle.exists():
                 raise
@@ -88,27 +90,22 @@ class Publisher:
     def _texts(self) -> dict[str, str]:
         result = self.result
         texts = {"The summary": wording.answer(result, None, self.repository), "A comment": "\n".join(result.comments)}
-        if self._offers_change():
+        if self.offers_change:
             texts["The title"] = result.pull_request_title
             texts["The description"] = result.pull_request_body
             texts["The commit message"] = result.commit_message
         return texts
 
-    def _offers_change(self) -> bool:
-        findings = self.result.investigation or self.job.role.read_only or self.job.kind == "investigation"
-        return self.result.status == "success" and not findings
-
     def _commit(self) -> str:
         job, store = self.job, self.store
         tree = store.receive(self.files.bundle)
-        parents = [job.start, job.merge] if job.merge else [job.start]
-        changes = store.changes(tree, parents)
+        changes = store.changes(tree, job.parents)
         if not (changes or job.merge):
             return ""
         outgoing.check_change(changes, self.repository, self.held, merging=bool(job.merge))
         if not self.case.record.pull or self.result.pull_request_body:
             outgoing.check_title("The title", wording.title(self.result), self.repository)
-        return store.commit(job.key, tree, parents, self._message())
+        return store.commit(job.key, tree, job.parents, self._message())
 
     def _message(self) -> str:
         record = self.case.record
@@ -156,7 +153,7 @@ class Publisher:
 
     def _replied(self, verdict: str, text: str) -> Record:
         record = turns.concluded(self.case.record, verdict).owing(Debt("reply", self._key("reply"), text))
-        if self.result.pull_request_body and self._offers_change():
+        if self.result.pull_request_body and self.offers_change:
             proposal = self._proposal()
             record = record.forgiving("reword").but(pull_title=proposal.title).owing(Debt("reword", text=proposal.body))
         return record
@@ -168,7 +165,7 @@ class Publisher:
             return self._asked(text)
         if self.case.record.pull:
             return turns.await_review(self._replied("no change", text), "Nothing needed pushing.", self.repository)
-        findings = self.result.status == "success" and not self._offers_change()
+        findings = self.result.status == "success" and not self.offers_change
         record = turns.concluded(self.case.record, "findings" if findings else "no change")
         note = Note("The findings are posted." if findings else "No change was needed.", wording.START_AGAIN)
         return turns.end(record.owing(Debt("say", self._key("answer"), text)), "done", note, self.repository)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from caduceus.daemon import log, turns
 from caduceus.daemon.case import Case, Daemon
-from caduceus.faults import Fault, failure_of
+from caduceus.faults import OVERRAN, Fault, failure_of
 from caduceus.model import Failure
 from caduceus.policy import retries
 from caduceus.state.claims import Beat, Holder
@@ -83,7 +83,7 @@ def _after_death(case: Case) -> Record:
     record, settings = case.record.but(deaths=case.record.deaths + 1), case.repository
     run = case.daemon.files(record.run.id) if record.run else None
     if run and run.overran.exists():
-        return turns.fail(record, Failure("worker", "The run was ended for overrunning its time limit."), settings)
+        return turns.fail(record, OVERRAN, settings)
     if record.deaths >= retries.MOST_DEATHS:
         reason = f"Its supervisor died {record.deaths} times in a row."
         advice = f"Look for the cause in {log.path_of(case.config)}, and for a lack of memory."

@@ -168,7 +168,7 @@ class Supervisor:
         pause = Pause(failure, earlier.since if earlier else now, until)
         case.daemon.shared.set_pause(agent, pause)
         occasion = f"pause {agent} {pause.since // retries.LASTING_SECONDS}"
-        case.record = case.record.owing(Debt("alert", occasion, f"{failure.reason} {failure.advice}"))
+        case.record = case.record.owing(Debt("alert", occasion, str(failure)))
         return failure.but(retry_at=until)
 
     def _check_stop(self) -> None:

@@ -171,7 +171,7 @@ class _Pass:
         return last
 
     def _alert(self, subject: str, problem: Problem) -> None:
-        config, text = self.daemon.config, f"{problem.failure.reason} {problem.failure.advice}"
+        config, text = self.daemon.config, str(problem.failure)
         if not config.dry_run:
             self._guarded(
                 "notify", lambda: alerts.alert(config, f"{subject} {problem.since}", "Ticks are failing", text)

@@ -10,7 +10,7 @@ from caduceus.state.runs import Stop
 from caduceus.state.transitions import move
 from caduceus.system import clock
 
-LISTEN_SECONDS = 14 * 86400
+LISTEN_SECONDS = 14 * clock.DAY
 NEXT_SLOT = "It starts when a slot is free."
 UNPUBLISHED = "unpublished"  # the verdict on a run that we gave up on through no fault of its own
 _RUNS_KEPT = 50
@@ -134,7 +134,7 @@ def fail(record: Record, failure: Failure, settings: Settings) -> Record:
     record = hold(record.but(setbacks=record.setbacks + 1, set_back_at=since), failure.blame, note, until)
     if failure.blame == "setup" or (failure.blame == "outside" and clock.now() - since > retries.LASTING_SECONDS):
         # Keyed by the cause, so that one notice serves every issue that it holds up.
-        return record.owing(Debt("alert", f"{failure.reason} {clock.iso(since)[:10]}", _told(failure)))
+        return record.owing(Debt("alert", f"{failure.reason} {clock.iso(since)[:10]}", str(failure)))
     return record
 
 
@@ -152,7 +152,7 @@ def give_up(record: Record, phase: Phase, failure: Failure, settings: Settings) 
         reason = f"The last round did not work out. {inert(failure.reason)}"
         note = Note(reason, "Comment `/agent retry` to try again.", failure.advice, failure.detail)
         return call_person(record, occasion, note)
-    record = record.owing(Debt("alert", record.marker(occasion), _told(failure)))
+    record = record.owing(Debt("alert", record.marker(occasion), str(failure)))
     return end(record, phase, Note(failure.reason, wording.START_AGAIN, failure.advice, failure.detail), settings)
 
 
@@ -172,7 +172,3 @@ def _spend_attempt(record: Record, failure: Failure, settings: Settings) -> Reco
         return give_up(record, phase, failure.but(reason=reason), settings)
     note = Note(reason, "It is tried again by itself.", failure.advice, failure.detail)
     return hold(end_run(record, "failed"), "worker", note, clock.now() + settings.retry_backoff_seconds)
-
-
-def _told(failure: Failure) -> str:
-    return f"{failure.reason} {failure.advice}".strip()

@@ -12,8 +12,6 @@ from caduceus.model import Value
 from caduceus.state import rust
 from caduceus.system import clock, files, locks
 
-_DAY = 86400
-_HOUR = 3600
 _LOG_BYTES = 64 << 20
 
 
@@ -38,8 +36,8 @@ def keep_up(daemon: Daemon) -> None:
         daemon.records.recount()
         if not config.worktree_gc_disabled:
             collect(daemon, config.worktree_gc_older_than_days)
-        schedule = _Schedule(now, min(1000 * (clock.uptime() - started), _HOUR), last.tidied_at)
-        tidy = not 0 <= now - last.tidied_at < _HOUR
+        schedule = _Schedule(now, min(1000 * (clock.uptime() - started), clock.HOUR), last.tidied_at)
+        tidy = not 0 <= now - last.tidied_at < clock.HOUR
         files.save(path, schedule.but(tidied_at=now) if tidy else schedule, durable=False)
         if tidy:
             _tidy(daemon)
@@ -56,7 +54,7 @@ def collect(daemon: Daemon, older_than_days: float, *, dry_run: bool = False) ->
     removed = []
     for key, folder in folders.leftovers(daemon.config):
         with suppress(Fault, FileNotFoundError):  # a damaged record may still need its folder
-            if _older(folder, older_than_days * _DAY):
+            if _older(folder, older_than_days * clock.DAY):
                 with daemon.claimed(key) as ours:
                     if ours and ((record := daemon.records.get(key)) is None or record.ended):
                         removed.append(folder)
@@ -66,13 +64,13 @@ def collect(daemon: Daemon, older_than_days: float, *, dry_run: bool = False) ->
 
 
 def _expire(daemon: Daemon) -> None:
-    state, keep = daemon.config.state_dir, daemon.config.run_retention_days * _DAY
+    state, keep = daemon.config.state_dir, daemon.config.run_retention_days * clock.DAY
     theirs_until = rust.written_at(state)  # the Rust program's runs stay as long as its queue, for the way back
     if old := [path for path in _aged(state / "runs", keep) if path.stat().st_mtime > theirs_until]:
         needed = {record.run.id for record in daemon.records.active()[0] if record.run}
         for path in (path for path in old if path.name.partition(".")[0] not in needed):
             path.unlink(missing_ok=True)
-    for path in (*_aged(state / "alerts", keep), *_aged(state / "spend", 2 * _DAY)):
+    for path in (*_aged(state / "alerts", keep), *_aged(state / "spend", 2 * clock.DAY)):
         files.remove_tree(path) if path.is_dir() else path.unlink(missing_ok=True)
     with suppress(FileNotFoundError):
         if (path := log.path_of(daemon.config)).stat().st_size > _LOG_BYTES:
@@ -83,7 +81,7 @@ def _tidy(daemon: Daemon) -> None:
     state = daemon.config.state_dir
     folders = (".", "*", "finished/*", "finished/names/*", "repos/*/refs/*", "services/*", "services/*/*")
     drafts = (f"{folder}/.*{files.DRAFT_SUFFIX}" for folder in folders)
-    for pattern, age in (*((draft, _HOUR) for draft in drafts), ("services/*/etags/*", 7 * _DAY)):
+    for pattern, age in (*((draft, clock.HOUR) for draft in drafts), ("services/*/etags/*", 7 * clock.DAY)):
         for path in state.glob(pattern):
             with suppress(FileNotFoundError):
                 if _older(path, age):

@@ -1,9 +1,9 @@
 """Who works on an issue: which agent and model, in which mode, with which tools."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from caduceus.config.schema import Config, Mode, Repository
+from caduceus.config.schema import MODES, Config, Mode, Repository
 from caduceus.faults import SetupFault
 from caduceus.model import Brief, Kind, Role
 
@@ -20,7 +20,6 @@ AGENTS = {
     "claude": Signs(("claude",), r"fable|opus|sonnet|haiku|claude-[a-z-]*\d[^/]*"),
     "opencode": Signs(("opencode",), r"[\w.-]+/.+"),
 }
-MODES: tuple[Literal["debugger", "builder", "scoper"], ...] = ("debugger", "builder", "scoper")
 
 # Tools go by Claude Code's names, whichever the agent. `mcp__*` is every server in the operator's MCP files.
 EDITORS = ("Edit", "Write", "MultiEdit", "NotebookEdit")

@@ -33,7 +33,7 @@ _CONFIG = """\
 _FETCH = ("fetch", "-q", "--no-write-fetch-head", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-auto-gc")
 _LEFTOVERS = ("refs/landing/*", "objects/pack/*.keep", "objects/pack/.tmp-*", "objects/pack/tmp_*", "*.lock")
 _MOST_PACKS = 20
-_DAY = 86400  # the grace for what no ref names: a bundle's objects until they are committed, or a fetch under way
+_GRACE = clock.DAY  # for what no ref names: a bundle's objects until they are committed, or a fetch under way
 
 
 class Objects:
@@ -133,9 +133,9 @@ class Objects:
     def _repack(self) -> None:
         if files.names(self.path / "refs/base"):
             (self.path / "packed-refs").unlink(missing_ok=True)  # the seeds have served
-        self.git("repack", "-q", "-A", "-d", "-n", f"--unpack-unreachable={_DAY}.seconds.ago")
+        self.git("repack", "-q", "-A", "-d", "-n", f"--unpack-unreachable={_GRACE}.seconds.ago")
         self.sync()
-        self.git("prune", f"--expire={_DAY}.seconds.ago")
+        self.git("prune", f"--expire={_GRACE}.seconds.ago")
         if large := list(self._old("lfs/objects/*/*/*")):
             pinned = {ref.name for ref in (self.path / "refs").rglob("[0-9a-f]" * 40 + "*") if ref.is_file()}
             listings = (self.git("lfs", "ls-files", "--long", commit).decode(errors="replace") for commit in pinned)
@@ -147,5 +147,5 @@ class Objects:
     def _old(self, pattern: str) -> Iterator[Path]:
         for path in self.path.glob(pattern):
             with suppress(FileNotFoundError):
-                if path.stat().st_mtime < clock.now() - _DAY:
+                if path.stat().st_mtime < clock.now() - _GRACE:
                     yield path

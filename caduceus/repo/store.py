@@ -223,7 +223,7 @@ class Store:
             for subject, trial in (("clone", self._try_clone), ("fetch", self._try_fetch), ("push", self._try_push)):
                 found.append(Finding(f"{name} {subject}", "ok", trial()))
         except Fault as fault:
-            found.append(Finding(f"{name} {subject}", "fail", fault.failure.reason, fault.failure.advice))
+            found.append(fault.failure.finding(f"{name} {subject}"))
         return found
 
     def _try_clone(self) -> str:

@@ -1,13 +1,9 @@
 """What every service says in the same way."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 from caduceus.config.schema import Config
-from caduceus.model import Failure, Finding, IssueRef, Kind, Sighting
-
-Checks = Literal["passing", "failing", "pending", "none", "unreadable"]
-Verdict = Literal["approved", "changes_requested", "commented"]
+from caduceus.model import IssueRef, Kind, Sighting
 
 
 def trigger_labels(config: Config) -> dict[Kind, str]:
@@ -22,7 +18,3 @@ def triggers_among(config: Config, labels: Iterable[str]) -> tuple[Kind, ...]:
 
 def gone(ref: IssueRef) -> Sighting:
     return Sighting(ref, "gone", open=False)
-
-
-def failed(subject: str, failure: Failure) -> Finding:
-    return Finding(subject, "fail", failure.reason, failure.advice)

@@ -164,6 +164,10 @@ class Record(Value, frozen=True):
         return self.history[-1].at if self.history else self.first_seen_at
 
     @property
+    def last_run(self) -> Run | None:
+        return self.run or (self.runs[-1] if self.runs else None)
+
+    @property
     def follows_pull(self) -> bool:
         return self.pull is not None and not self.ended
 

@@ -11,6 +11,7 @@ if sys.platform == "darwin":
 else:
     _AWAKE = time.CLOCK_MONOTONIC
 
+HOUR, DAY = 3600, 86400
 _CROCKFORD = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 
 

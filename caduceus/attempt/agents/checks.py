@@ -10,7 +10,7 @@ from caduceus.attempt import agents, environment, mcp
 from caduceus.attempt.agents import logins
 from caduceus.attempt.agents.base import Agent
 from caduceus.attempt.agents.tools import Tools
-from caduceus.config.schema import Config, Repository
+from caduceus.config.schema import MODES, Config, Repository
 from caduceus.faults import SetupFault
 from caduceus.model import Finding, Role
 from caduceus.policy import roles
@@ -21,7 +21,7 @@ def check(config: Config, repository: Repository) -> list[Finding]:
         name = roles.usual_agent(config, repository)
         variables = environment.variables(config, repository, name)
     except SetupFault as fault:
-        return [_failed("agent", fault)]
+        return [fault.failure.finding("agent")]
     findings = [*_modes(config, repository, name), *_template(repository.prompt_template_path)]
     if not name:
         return findings
@@ -37,10 +37,6 @@ def check(config: Config, repository: Repository) -> list[Finding]:
     return findings
 
 
-def _failed(subject: str, fault: SetupFault) -> Finding:
-    return Finding(subject, "fail", fault.failure.reason, fault.failure.advice)
-
-
 def _login(name: str, agent: Agent, variables: Mapping[str, str]) -> Finding:
     sources = [key for key in agent.keys if variables.get(key)]
     sources += [f"~/{login.name}" for login in agent.logins if logins.read(login)]
@@ -53,7 +49,7 @@ def _login(name: str, agent: Agent, variables: Mapping[str, str]) -> Finding:
 
 
 def _modes(config: Config, repository: Repository, name: str) -> Iterator[Finding]:
-    for role in (Role(name), *(Role(name, mode=mode) for mode in roles.MODES if mode in repository.label_prompts)):
+    for role in (Role(name), *(Role(name, mode=mode) for mode in MODES if mode in repository.label_prompts)):
         subject = f"{role.mode} mode"
         try:
             role = roles.equip(config, repository, role)
@@ -61,7 +57,7 @@ def _modes(config: Config, repository: Repository, name: str) -> Iterator[Findin
                 continue
             Tools(role.allowed_tools, role.disallowed_tools).require(agents.load(name).title, agents.load(name).scopes)
         except SetupFault as fault:
-            yield _failed(subject, fault)
+            yield fault.failure.finding(subject)
             continue
         denied = f"; never {', '.join(role.disallowed_tools)}" if role.disallowed_tools else ""
         ending = " It only comments." if role.read_only else ""
@@ -77,7 +73,7 @@ def _servers(repository: Repository, variables: Mapping[str, str]) -> Iterator[F
     try:
         servers, notes = mcp.configured(repository, variables)
     except SetupFault as fault:
-        yield _failed("MCP", fault)
+        yield fault.failure.finding("MCP")
         return
     yield from (Finding("MCP", "warn", note) for note in notes)
     for name, server in servers.items():

@@ -17,7 +17,7 @@ _FIELDS = ("status", "summary", "commit_message", "pull_request_title", "pull_re
 _OPENING = rf'\{{\s*"(?:{"|".join(_FIELDS)})"\s*:'
 _ENDINGS = ("success", "failure", "no_change", "question")
 _TEXT_BYTES = 60_000
-_LONGEST_PAUSE = 8 * 86400  # the longest allowance is a week's
+_LONGEST_PAUSE = 8 * clock.DAY  # the longest allowance is a week's
 
 
 def failure(agent: Agent, reader: Reader, code: int, tail: str) -> Failure | None:

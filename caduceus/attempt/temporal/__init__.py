@@ -48,7 +48,7 @@ def check(config: Config) -> list[Finding]:
     try:
         return list(_apart("coordinator:check", config))
     except Fault as fault:
-        return [Finding("temporal", "fail", fault.failure.reason, fault.failure.advice)]
+        return [fault.failure.finding("temporal")]
 
 
 def _apart(*call: object) -> Any:

@@ -23,7 +23,6 @@ from caduceus.policy import outgoing, secrets
 from caduceus.repo.store import Store
 from caduceus.system import clock, files, locks, processes
 
-_DAY = 86400
 _OURS = ".runner/"  # before every key, and hidden: a daemon with the same state_dir then leaves those folders alone
 
 
@@ -83,7 +82,7 @@ def sweep(config: Config) -> None:
         with closing(lock), suppress(Fault, OSError):
             stay = _evict(path := folder / f"{name}.json")
             repository, key = config.repository(stay.repository if stay else ""), _OURS + name
-            days = (clock.now() - path.stat().st_mtime) / _DAY
+            days = (clock.now() - path.stat().st_mtime) / clock.DAY
             stores[repository.name] = store = Store(config, repository)
             run.abandon(config, repository, key, _Watch())
             if days >= config.worktree_gc_older_than_days and folders.of(config, repository, key).workspace.exists():
@@ -160,6 +159,6 @@ def _refuse_secrets(store: Store, job: Job, result: Result, bundle: Path, held: 
     if kind := secrets.find(msgspec.msgpack.encode(result), held):
         raise WorkerFault(f"The result has what looks like {kind}. Write it without any credential.")
     if bundle.exists():
-        changed = store.changes(store.receive(bundle), [job.start, job.merge] if job.merge else [job.start])
+        changed = store.changes(store.receive(bundle), job.parents)
         leaks = (file for file in changed if secrets.find(b"%s\n%s" % (file.path.encode(), file.added), held))
         outgoing.check_change(leaks, replace(store.repository, protected_paths=()), held, merging=False)

@@ -21,7 +21,7 @@ from caduceus.attempt.temporal.cargo import Answer
 from caduceus.attempt.temporal.guest import Step
 from caduceus.attempt.temporal.link import ATTEMPT, LIFETIME, PARCEL, Transcript, connected
 from caduceus.config.schema import Config
-from caduceus.faults import SetupFault
+from caduceus.faults import OVERRAN, SetupFault
 from caduceus.model import Failure, Outcome
 from caduceus.policy import steps
 from caduceus.system import clock, files, locks, processes
@@ -30,7 +30,6 @@ SILENCE_SECONDS = 20  # after which a runner counts as dead
 MOST_RUNNERS = 5  # that one attempt may lose
 GRACE_SECONDS = 60  # a guest enforces its own deadlines, and needs a moment to end its worker
 _SECOND = timedelta(seconds=1)
-_OVERRAN = Failure("worker", "The run was ended for overrunning its time limit.")
 _EXPIRED = Failure("outside", "The job waited for longer than it was kept, so it starts again.")
 
 
@@ -186,7 +185,7 @@ class _Visit:
         if (self.spool / "answer").exists():
             return msgspec.msgpack.decode((self.spool / "answer").read_bytes(), type=Answer)
         await runner.sweep()
-        return Answer(Outcome(failure=_OVERRAN), runner.name) if overran else None
+        return Answer(Outcome(failure=OVERRAN), runner.name) if overran else None
 
     async def _relay(self) -> None:
         """Send the transcript on, until a runner that was given up for lost turns out to have finished."""

@@ -7,8 +7,7 @@ from urllib.parse import urljoin, urlsplit
 from msgspec import Struct
 
 from caduceus.faults import Fault
-from caduceus.model import PullNews, RedCheck
-from caduceus.services.common import Checks
+from caduceus.model import Checks, PullNews, RedCheck
 from caduceus.services.gitea import wire
 from caduceus.services.gitea.api import Api
 from caduceus.services.rest.client import Refused

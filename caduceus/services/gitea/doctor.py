@@ -5,7 +5,6 @@ from msgspec import Struct
 from caduceus.config.schema import Repository
 from caduceus.faults import Fault
 from caduceus.model import Finding
-from caduceus.services.common import failed
 from caduceus.services.gitea import repositories, rights, wire
 from caduceus.services.gitea.api import Api
 from caduceus.services.rest.client import Repo, segment
@@ -26,10 +25,10 @@ def check_tracker(api: Api) -> list[Finding]:
         login = api.get("", "/user", wire.User).login
         places, problems = repositories.watched(api)
     except Fault as fault:
-        return [failed("Gitea", fault.failure)]
+        return [fault.failure.finding("Gitea")]
     return [
         Finding("Gitea", "ok", f"Logged in to {api.http.host} as {login}."),
-        *(failed(name, problem) for name, problem in problems.items()),
+        *(problem.finding(name) for name, problem in problems.items()),
         *threads.each(lambda name: _issues(api, api.config.repository(name)), places),
     ]
 
@@ -41,7 +40,7 @@ def check_forge(api: Api, repository: Repository, *, signs: bool) -> Finding:
         base = repository.base_branch or found.default_branch
         return about_pulls(slug, found, base, lacks_signatures=_wants_signatures(api, slug, base) and not signs)
     except Fault as fault:
-        return failed(slug, fault.failure)
+        return fault.failure.finding(slug)
 
 
 def _issues(api: Api, repository: Repository) -> Finding:
@@ -52,7 +51,7 @@ def _issues(api: Api, repository: Repository) -> Finding:
             rights.insist_that_assignees_write(api, slug)
         return about_issues(api, slug, found)
     except Fault as fault:
-        return failed(slug, fault.failure)
+        return fault.failure.finding(slug)
 
 
 def _writable(api: Api, slug: str) -> Repo:

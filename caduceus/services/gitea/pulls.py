@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from caduceus.config.schema import Repository
-from caduceus.model import Comment, Finding, GitAccess, Person, Proposal, Pull, PullNews, RedCheck
+from caduceus.model import Comment, Finding, GitAccess, Person, Proposal, Pull, PullNews, RedCheck, Verdict
 from caduceus.services.comments import is_ours
-from caduceus.services.common import Verdict
 from caduceus.services.gitea import checks, doctor, rights, wire
 from caduceus.services.gitea.api import Api
 from caduceus.services.rest.client import Refused, decode, segment, unless

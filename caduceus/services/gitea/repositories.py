@@ -8,7 +8,6 @@ from caduceus.services.gitea.api import Api
 from caduceus.services.rest.client import Problems, Repo
 from caduceus.system import clock, files, threads
 
-_HOUR = 3600
 _RECHECKS_PER_POLL = 4
 
 
@@ -24,7 +23,7 @@ def watched(api: Api) -> tuple[dict[str, wire.Place], dict[str, Failure]]:
     path, now = api.folder / "repositories.json", clock.now()
     known = files.recall(path, _Known) or _Known()
     if api.config.discovers:
-        if not 0 <= now - known.discovered[1] < _HOUR:
+        if not 0 <= now - known.discovered[1] < clock.HOUR:
             reached = api.items("", "/user/repos", Repo)
             usable = (
                 each for each in reached if each.has_issues and each.permissions.get("push") and not each.archived
@@ -42,7 +41,7 @@ def watched(api: Api) -> tuple[dict[str, wire.Place], dict[str, Failure]]:
             known.named[slug] = wire.Place(found.id, found.full_name), now
 
     slugs = dict.fromkeys(entry.slug for entry in entries)
-    stale = [slug for slug in slugs if slug in known.named and not 0 <= now - known.named[slug][1] < _HOUR]
+    stale = [slug for slug in slugs if slug in known.named and not 0 <= now - known.named[slug][1] < clock.HOUR]
     stale.sort(key=lambda slug: known.named[slug][1])
     if due := [slug for slug in slugs if slug not in known.named] + stale[:_RECHECKS_PER_POLL]:
         threads.each(check, due)

@@ -6,8 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from caduceus.faults import OutsideFault
-from caduceus.model import PullNews, RedCheck
-from caduceus.services.common import Checks
+from caduceus.model import Checks, PullNews, RedCheck
 from caduceus.services.github.api import Api
 from caduceus.services.rest.client import Refused
 from caduceus.system import threads

@@ -8,7 +8,6 @@ from msgspec import Struct
 from caduceus.config.schema import Repository
 from caduceus.faults import Fault, SetupFault
 from caduceus.model import Finding
-from caduceus.services.common import failed
 from caduceus.services.github import discovery, logins, wire
 from caduceus.services.github.api import Api
 from caduceus.services.rest.client import WIDTH, Refused, Repo, decode, segment
@@ -32,9 +31,9 @@ def check_tracker(api: Api) -> list[Finding]:
         findings = _login(api)
         watched = discovery.watched(api)
     except Fault as fault:
-        return [failed("GitHub", fault.failure)]
+        return [fault.failure.finding("GitHub")]
     if watched.overflow:
-        findings.append(failed("GitHub", watched.overflow))
+        findings.append(watched.overflow.finding("GitHub"))
     slugs = list(watched.slugs.values())
     if len(slugs) > _MOST_REPOSITORIES:
         findings.append(Finding("GitHub", "ok", f"Checked {_MOST_REPOSITORIES} of {len(slugs)} repositories."))
@@ -48,7 +47,7 @@ def check_forge(api: Api, repository: Repository, *, signs: bool) -> Finding:
         base = repository.base_branch or found.default_branch
         return about_pulls(slug, found, base, lacks_signatures=not signs and _wants_signatures(api, slug, base))
     except Fault as fault:
-        return failed(slug, fault.failure)
+        return fault.failure.finding(slug)
 
 
 def _login(api: Api) -> list[Finding]:
@@ -69,7 +68,7 @@ def _login(api: Api) -> list[Finding]:
         expiry = answer.headers["github-authentication-token-expiration"].replace("UTC", "+0000")
         at = datetime.strptime(expiry, "%Y-%m-%d %H:%M:%S %z").timestamp()
         # For fine-grained tokens the header has been seen to hold the present time.
-        if 300 < at - clock.now() < _WARN_DAYS * 86400:
+        if 300 < at - clock.now() < _WARN_DAYS * clock.DAY:
             findings.append(Finding("GitHub", "warn", f"The token expires at {clock.iso(at)}.", "Make a new one."))
     return findings
 
@@ -78,7 +77,7 @@ def _issues(api: Api, slug: str) -> Finding:
     try:
         return about_issues(api, slug, _writable(api, slug, "issues"))
     except Fault as fault:
-        return failed(slug, fault.failure)
+        return fault.failure.finding(slug)
 
 
 def _writable(api: Api, slug: str, *rights: str) -> Repo:

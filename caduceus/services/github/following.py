@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from caduceus.model import Pull, PullNews
-from caduceus.services.common import Checks
+from caduceus.model import Checks, Pull, PullNews
 from caduceus.services.github import checks, wire
 from caduceus.services.github.api import Api
 from caduceus.services.rest.client import Refused, unless

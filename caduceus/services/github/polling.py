@@ -9,7 +9,6 @@ from caduceus.services.github.lists import Found, Lists
 from caduceus.system import clock, files
 
 _FEW = 4  # up to this many repositories, asking each is no dearer than the wide look and its sweep
-_HOUR = 3600
 _RETRY_AFTER = 600  # GitHub frowns on repeated 404s
 _FIRST_LOOKS = 200  # in one tick, to stay below the 900 requests a minute that one endpoint allows
 _LEAST_SWEEP = 3
@@ -53,14 +52,14 @@ def _widely(api: Api, lists: Lists) -> tuple[Found, dict[str, Failure]]:
     found, problems = lists.directly(list(dict.fromkeys([*probed, *mended, *new, *_due(looks, interval)])))
     now = clock.now()
     # Those first seen together are spread over the hour, or they would all fall due together.
-    waits = {name: max(_HOUR * index / len(new), interval) for index, name in enumerate(new)}
+    waits = {name: max(clock.HOUR * index / len(new), interval) for index, name in enumerate(new)}
     for name, issues in found.items():
         missed = name in looks and looks[name].missed
         if issues and across:  # only a labelled issue that both looks show clears a repository of suspicion
             missed = not {issue.node_id for issue in issues} <= {issue.node_id for issue in listed.get(name, ())}
         elif issues and name not in probed:  # GraphQL minds the case of a label, as REST does not
             missed = True
-        looks[name] = _Look(now + waits.get(name, _HOUR), missed)
+        looks[name] = _Look(now + waits.get(name, clock.HOUR), missed)
     for name, problem in problems.items():
         if problem.blame == "setup":
             looks[name] = _Look(now + _RETRY_AFTER, problem=problem)
@@ -75,7 +74,7 @@ def _due(looks: dict[str, _Look], interval: int) -> list[str]:
     """Those that the wide look misses, and this tick's share of the hourly sweep."""
     now = clock.now()
     # A date that is over an hour off means that the clock was set back.
-    due = [name for name, look in looks.items() if not 0 < look.due_at - now <= _HOUR]
+    due = [name for name, look in looks.items() if not 0 < look.due_at - now <= clock.HOUR]
     due.sort(key=lambda name: looks[name].due_at)
-    share = max(round(len(looks) * interval / _HOUR), _LEAST_SWEEP)
+    share = max(round(len(looks) * interval / clock.HOUR), _LEAST_SWEEP)
     return [*(name for name, look in looks.items() if look.missed), *due[: min(share, _FIRST_LOOKS)]]

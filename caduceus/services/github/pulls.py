@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 from caduceus.config.schema import Repository
 from caduceus.faults import SetupFault
-from caduceus.model import Comment, Finding, GitAccess, Person, Proposal, Pull, PullNews, RedCheck
+from caduceus.model import Comment, Finding, GitAccess, Person, Proposal, Pull, PullNews, RedCheck, Verdict
 from caduceus.services.comments import is_ours
-from caduceus.services.common import Verdict
 from caduceus.services.github import checks, following, wire
 from caduceus.services.github.api import Api, query
 from caduceus.services.rest.client import Refused, decode, unless

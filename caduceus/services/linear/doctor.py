@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from caduceus.faults import Fault
 from caduceus.model import Finding
-from caduceus.services.common import failed
 from caduceus.services.linear.api import Unauthenticated
 from caduceus.services.linear.shapes import Team
 from caduceus.services.linear.status import named
@@ -24,7 +23,7 @@ def findings(workspace: Workspace) -> Iterator[Finding]:
         if api.login.rotates and isinstance(fault, Unauthenticated):
             yield Finding(subject, "warn", "Its token has expired.", "The next tick renews it. Check again then.")
         else:
-            yield failed(subject, fault.failure)
+            yield fault.failure.finding(subject)
     finally:
         api.renews = True
 
@@ -48,7 +47,7 @@ def _routes(workspace: Workspace, subject: str) -> Iterator[Finding]:
         fix = f"Add one to repositories, with linear_workspace_id: {organization.id}"
         yield Finding(subject, "fail", "No active repository serves it.", fix)
     for name, failure in workspace.strays().items():
-        yield failed(name, failure)
+        yield failure.finding(name)
     keys = [team.key for team in teams]
     for entry in entries:
         # An entry that serves every workspace may be naming another's team.

@@ -7,7 +7,7 @@ from pathlib import Path
 from caduceus.config.schema import Config, Repository
 from caduceus.faults import SetupFault, failure_of
 from caduceus.model import Act, Failure, Finding, Image, Issue, IssueRef, Person, Poll, Sighting, Status
-from caduceus.services.common import failed, gone, triggers_among
+from caduceus.services.common import gone, triggers_among
 from caduceus.services.local.sheets import Page, Sheet, is_number, next_sheet, operator, sheets
 from caduceus.system import files
 
@@ -91,7 +91,7 @@ class LocalTracker:
     def check(self) -> list[Finding]:
         problems = self.poll(()).problems
         return [
-            failed(f"{entry.name} issues", problem)
+            problem.finding(f"{entry.name} issues")
             if (problem := problems.get(entry.name))
             else Finding(f"{entry.name} issues", "ok", f"Read from {self._issues(entry.name)}.")
             for entry in self._config.watched("local")

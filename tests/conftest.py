@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.github import GitHub
 from tests.support.launcher import Launcher
+from tests.support.linear import Linear
 from tests.support.world import World
 
 
@@ -36,3 +37,15 @@ def github(tmp_path):
 def repo(world, github):
     """acme/api on the GitHub stand-in, cloned and watched."""
     return world.watch(github)
+
+
+@pytest.fixture
+def linear():
+    with Linear() as server:
+        yield server
+
+
+@pytest.fixture
+def acme(linear):
+    """The Linear stand-in's first workspace."""
+    return linear.workspace

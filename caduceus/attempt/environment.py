@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from caduceus.attempt import agents, mcp
-from caduceus.attempt.agents import logins
+from caduceus.attempt import agents
+from caduceus.attempt.agents import logins, mcp
 from caduceus.attempt.sandbox import programs
 from caduceus.config.schema import Config, Repository
 from caduceus.faults import SetupFault

@@ -102,7 +102,7 @@ def _here(config: Config, kind: str) -> list[Finding]:
     with aside(config) as scratch:
         daemon = Daemon(scratch)
         # These fork, which is safe only while there are no threads.
-        confined = [_guarded(("sandbox", partial(_sandbox, config, scratch, each))) for each in workers]
+        confined = [_guarded(("sandbox", partial(_sandbox, scratch, each))) for each in workers]
         together: list[Check] = [
             *((name, partial(_tracker, daemon, name)) for name in config.trackers),
             *((each.name, partial(check, daemon, each)) for each in repositories for check in (_forge, _clone)),
@@ -163,7 +163,7 @@ def _tracker(daemon: Daemon, name: str) -> list[Finding]:
 
 
 def _clone(daemon: Daemon, repository: Repository) -> list[Finding]:
-    return daemon.store(repository).check() if repository.slug else []  # loading has warned of one without
+    return daemon.store(repository).remote.check() if repository.slug else []  # loading has warned of one without
 
 
 def _forge(daemon: Daemon, repository: Repository) -> list[Finding]:
@@ -190,10 +190,8 @@ def _worker(config: Config, repository: Repository) -> Iterator[Finding]:
     yield from checks.check(config, repository)
 
 
-def _sandbox(config: Config, scratch: Config, repository: Repository) -> list[Finding]:
-    # The sandbox hides the folder of every entry, so the true state is held to the same rules as in a run.
-    hiding = replace(scratch, repositories=(*config.repositories, Repository(repository_path=config.state_dir)))
-    return trial.confinement(hiding, replace(repository, workspace_base_dir=None))
+def _sandbox(scratch: Config, repository: Repository) -> list[Finding]:
+    return trial.confinement(scratch, replace(repository, workspace_base_dir=None))
 
 
 def _disk(config: Config) -> Iterator[Finding]:

@@ -29,12 +29,11 @@ def apart(config: Config, repository: Repository, state_dir: Path) -> Config:
         repository, forge="local", is_active=True, watch_issues=True, base_branch="", workspace_base_dir=None,
         allowed_users=None, blocked_users=(), max_retries_per_issue=1,
     )  # fmt: skip
-    # The sandbox hides the folder of every entry, active or not. So the daemon's own state stays hidden too.
-    hidden = (*config.repositories, Repository(repository_path=config.state_dir))
+    others = (replace(entry, is_active=False) for entry in config.repositories)  # so that their clones stay hidden
     return replace(
-        config, state_dir=state_dir, repositories=(only, *(replace(entry, is_active=False) for entry in hidden)),
-        watched_repos=(), linear_token="", linear_client_secret="", linear_workspaces={}, notify=(), healthcheck_url="",
-        log_path=None, executor="local", worktree_gc_disabled=True, drain_timeout_seconds=0,
+        config.with_state(state_dir), repositories=(only, *others), watched_repos=(),
+        linear_token="", linear_client_secret="", linear_workspaces={}, notify=(), healthcheck_url="",
+        executor="local", worktree_gc_disabled=True, drain_timeout_seconds=0,
     )  # fmt: skip
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from caduceus.model import Failure, ModeName
 
@@ -165,6 +166,7 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     warnings: Names = ()
     inert_keys: Names = ()  # accepted for the sake of other programs' files, but with no meaning here
     unidentified: dict[str, Failure] = {}  # by name, the entries whose repository could not be told
+    hidden: tuple[Path, ...] = ()  # the daemon's own files, where a command works with a state of its own
 
 
 class Config(Settings, frozen=True, kw_only=True, dict=True):
@@ -252,6 +254,11 @@ class Config(Settings, frozen=True, kw_only=True, dict=True):
     @cached_property
     def _entries(self) -> dict[str, Repository]:
         return {alias.casefold(): entry for entry in reversed(self.repositories) for alias in (entry.slug, entry.name)}
+
+    def with_state(self, state_dir: Path) -> "Config":
+        """For a command that must not touch the daemon's state. The sandbox still hides that."""
+        origin = replace(self.origin, hidden=(self.state_dir, *filter(None, [self.log_path])))
+        return replace(self, state_dir=state_dir, log_path=None, origin=origin)
 
     def active_repositories(self) -> list[Repository]:
         """Each repository that the config names, once."""

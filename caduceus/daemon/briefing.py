@@ -8,7 +8,7 @@ from caduceus.daemon.case import Case
 from caduceus.faults import SetupFault, raised
 from caduceus.model import Brief, Issue, Job, Task
 from caduceus.policy import roles, trust
-from caduceus.repo.store import Tip
+from caduceus.repo.remote import Tip
 from caduceus.state.record import Record
 from caduceus.state.runs import Stop
 from caduceus.system.threads import Background, give_way
@@ -79,7 +79,7 @@ def prepare(case: Case, run_id: str) -> Job | None:
 def unused_branch(case: Case, suggested: str, run_id: str) -> str:
     if not suggested:
         return f"automation/issue-{case.record.ref.number}-{run_id.lower()}"
-    taken = case.daemon.store(case.repository).remote_branches(suggested)
+    taken = case.daemon.store(case.repository).remote.branches(suggested)
     names = (suggested if number == 1 else f"{suggested}-{number}" for number in count(1))
     # A merged pull request's branch is often deleted, but recovery would still find the pull request by it.
     return next(name for name in names if name not in taken and not case.forge.find_pull(case.repository, name))

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from caduceus.config.schema import Config
 
 
@@ -17,4 +15,4 @@ def aside(config: Config) -> Iterator[Config]:
     with tempfile.TemporaryDirectory(prefix="caduceus-check-") as scratch:
         if (services := config.state_dir / "services").is_dir():
             shutil.copytree(services, Path(scratch, "services"), ignore=shutil.ignore_patterns("etags", ".*"))
-        yield replace(config, state_dir=Path(scratch), log_path=None)
+        yield config.with_state(Path(scratch))

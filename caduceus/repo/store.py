@@ -1,34 +1,25 @@
 """The daemon's own git store for one repository. Any number of processes may use it at once, and die at any moment."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypeVar
 
 from caduceus.config.schema import Config, Repository
-from caduceus.faults import Fault, OutsideFault, SetupFault
-from caduceus.model import ChangedFile, Finding, GitAccess
+from caduceus.faults import OutsideFault, SetupFault
+from caduceus.model import ChangedFile, GitAccess
 from caduceus.repo import changes, extras
 from caduceus.repo.clone import Clone, Route
 from caduceus.repo.objects import Objects
-from caduceus.system import files, git, locks, threads
+from caduceus.repo.remote import PUSH, Remote, Tip, unreachable
+from caduceus.system import files, locks, threads
 from caduceus.system.commands import Done
 
-T = TypeVar("T")
-
 NOBODY = (("user.name", "Automation"), ("user.email", "automation@localhost"))
-_PUSH = ("push", "--porcelain", "--no-follow-tags", "--no-signed", "--recurse-submodules=no")
 _QUIET_RECEIVER = (
     "--receive-pack=git -c core.hooksPath=/dev/null -c receive.autoGc=false -c receive.updateServerInfo=false"
     " -c receive.denyCurrentBranch=refuse receive-pack"
 )
-
-
-class Tip(NamedTuple):
-    branch: str  # HEAD, for a local clone that is on no branch
-    commit: str
 
 
 class Store:
@@ -36,25 +27,20 @@ class Store:
         self.repository = repository
         self.path = config.state_dir.absolute() / "repos" / f"{_escaped(repository.name)}.git"
         self.objects = Objects(self.path, config.git_timeout_seconds)
-        self._clone = Clone(repository.repository_path)
-        self._local = repository.forge == "local"
-        self._access = None if self._local else access
+        self.remote = Remote(repository, config.git_timeout_seconds, access)
 
     @property
     def clone(self) -> Clone:
-        if not self._clone.settings:
-            name, where = self.repository.name, str(self._clone.path).replace(f"{Path.home()}/", "~/", 1)
-            raise SetupFault(f"{name} has no clone at {where}.", f"Run: caduceus setup {name}")
-        return self._clone
+        return self.remote.clone
 
     # From the remote
 
     def fetch(self, key: str, branch: str = "") -> Tip | None:
         """The branch as the remote has it now, kept until `forget(key)`. By default, the base."""
         owner, wanted = _owner(key), branch or self.repository.base_branch
-        route, tip = self._reach("fetch", lambda route: (route, self._fetch(route, owner, wanted)))
+        route, tip = self.remote.reach("fetch", lambda route: (route, self._fetch(route, owner, wanted)))
         if tip:
-            source = extras.Source(self.clone, route.url, self._routes(), self._access)
+            source = extras.Source(self.clone, route.url, self.remote.routes(), self.remote.access)
             submodules = extras.fetch(self.objects, owner, tip.commit, source)
             if wanted in ("", self.repository.base_branch):  # so that the next issue fetches only what is new
                 self.objects.pin_only("base", [tip.commit, *submodules])
@@ -64,11 +50,11 @@ class Store:
         if branch:
             source = branch if branch == "HEAD" else f"refs/heads/{branch}"
             done, commit = self._download(route, source, owner)
-            if not commit and source in self._list(route, source):
-                raise _unreachable(done)
+            if not commit and source in self.remote.tips(route, source):
+                raise unreachable(done)
             return Tip(branch, commit) if commit else None
         # A fetch does not say what HEAD is called, so ask at the same time.
-        asking = threads.Background(lambda: self._list(route, "HEAD"))
+        asking = threads.Background(lambda: self.remote.tips(route, "HEAD"))
         try:
             _, commit = self._download(route, "HEAD", owner)
         finally:
@@ -79,7 +65,7 @@ class Store:
 
     def _download(self, route: Route, source: str, owner: str) -> tuple[Done, str]:
         self._make()
-        if not self._local:
+        if not self.remote.local:
             return self.objects.fetch(route, source, owner, cwd=self.clone.path)
         # There is no fuller remote to turn to, so the store is as shallow as the clone. Of a partial clone, only the
         # commit that is checked out is sure to be whole.
@@ -90,50 +76,9 @@ class Store:
                 route, source, owner, "--depth=1" if partial else "--update-shallow", cwd=self.path
             )
 
-    def remote_branches(self, prefix: str) -> dict[str, str]:
-        """The commit of each of the remote's branches whose name starts with `prefix`."""
-        found = self._reach("fetch", lambda route: self._list(route, f"refs/heads/{prefix}*"))
-        return {branch: commit for branch, commit in found.values() if branch.startswith(prefix)}
-
-    def _list(self, route: Route, pattern: str) -> dict[str, Tip]:
-        which = "--symref" if pattern == "HEAD" else "--heads"
-        done = self._ask(route, "ls-remote", which, "--", route.url, pattern)
-        rows = [line.split("\t") for line in os.fsdecode(done.out).split("\n") if line]
-        targets = {ref: value.removeprefix("ref: ") for value, ref in rows if value.startswith("ref: ")}
-        return {
-            ref: Tip(targets.get(ref, ref).removeprefix("refs/heads/"), value)
-            for value, ref in rows
-            if not value.startswith("ref: ")
-        }
-
-    def _ask(self, route: Route, *args: str) -> Done:
-        """Run a command that writes nothing, and so needs no store."""
-        done = git.run(*args, cwd=self.clone.path, config=route.config, env=route.env, timeout=self.objects.timeout)
-        if done.code:
-            raise _unreachable(done)
-        return done
-
-    def _routes(self, *, pushing: bool = False) -> Iterator[Route]:
-        return iter([self.clone.itself()]) if self._local else self.clone.routes(self._access, pushing=pushing)
-
-    def _reach(self, verb: str, work: Callable[[Route], T]) -> T:
-        """`work` by the first route that gets through."""
-        failures = []
-        for route in self._routes(pushing=verb == "push"):
-            try:
-                return work(route)
-            except OutsideFault as fault:
-                failures.append(fault.failure)
-        name, where = self.repository.name, self.clone.path
-        if not failures:
-            raise SetupFault(f"The clone of {name} has no remote.", f"In {where} run: git remote add origin URL")
-        said = " With the token: ".join(failure.reason for failure in failures)
-        advice = f"{said} If that lasts, make `git {verb}` work in {where} without asking for anything."
-        raise OutsideFault(f"The git {verb} for {name} failed.", advice, detail=failures[-1].detail)
-
     def _make(self) -> None:
         if not self.path.exists():
-            self.objects.make(self.clone, seed=not self._local)
+            self.objects.make(self.clone, seed=not self.remote.local)
 
     # In the store
 
@@ -196,53 +141,25 @@ class Store:
 
     def push(self, commit: str, branch: str) -> bool:
         """Fast-forward the remote's branch, or make it. False if it has commits that `commit` lacks."""
-        return self._reach("push", lambda route: self._push(route, commit, f"refs/heads/{branch}"))
+        return self.remote.reach("push", lambda route: self._push(route, commit, f"refs/heads/{branch}"))
 
     def _push(self, route: Route, commit: str, ref: str) -> bool:
-        args = (*_PUSH, *([_QUIET_RECEIVER] if self._local else []), "--", route.url, f"{commit}:{ref}")
+        args = (*PUSH, *([_QUIET_RECEIVER] if self.remote.local else []), "--", route.url, f"{commit}:{ref}")
         done = self.objects.run(*args, cwd=self.clone.path, config=route.config, env=route.env)
         if not done.code:
             return True
         verdict = re.search(r"(?m)^!\t.*\t\[(rejected|remote rejected)\] ?(.*)", done.out.decode(errors="replace"))
         if not verdict:
-            raise _unreachable(done)
+            raise unreachable(done)
         if verdict[1] == "rejected":
             return False
         # Losing a race to another push is reported as the remote's refusal too.
         with suppress(OutsideFault):
-            if (tip := self._list(route, ref).get(ref)) and not self.is_ancestor(tip.commit, commit):
+            if (tip := self.remote.tips(route, ref).get(ref)) and not self.is_ancestor(tip.commit, commit):
                 return False
         words = " ".join([*re.findall(r"(?m)^remote: *(.*\S)", done.error), verdict[2]])[:600]
         advice = f"It said: {words}. Meet its rule with the commit_* keys, or exempt these branches."
         raise SetupFault(f"The remote of {self.repository.name} refused the push.", advice, detail=done.error)
-
-    def check(self) -> list[Finding]:
-        """Try the clone, fetching and pushing, and change nothing."""
-        name, found = self.repository.name, []
-        try:
-            for subject, trial in (("clone", self._try_clone), ("fetch", self._try_fetch), ("push", self._try_push)):
-                found.append(Finding(f"{name} {subject}", "ok", trial()))
-        except Fault as fault:
-            found.append(fault.failure.finding(f"{name} {subject}"))
-        return found
-
-    def _try_clone(self) -> str:
-        return str(self.clone.path)
-
-    def _try_fetch(self) -> str:
-        base = self.repository.base_branch
-        ref = f"refs/heads/{base}" if base else "HEAD"
-        url, tip = self._reach("fetch", lambda route: (route.url, self._list(route, ref).get(ref)))
-        if not tip:
-            raise SetupFault(f"{url} has no {f'branch {base}' if base else 'default branch'}.", "Set base_branch.")
-        return f"{tip.branch} from {url}"
-
-    def _try_push(self) -> str:
-        def rehearse(route: Route) -> str:
-            self._ask(route, *_PUSH, "--dry-run", "--", route.url, f":refs/heads/{os.urandom(8).hex()}")
-            return f"to {route.url}"
-
-        return self._reach("push", rehearse)
 
 
 def _escaped(name: str) -> str:
@@ -252,10 +169,6 @@ def _escaped(name: str) -> str:
 
 def _owner(key: str) -> str:
     return f"issues/{_escaped(key)}"
-
-
-def _unreachable(done: Done) -> OutsideFault:
-    return OutsideFault(f"{done.complaint}.", detail=done.error)
 
 
 def _with_trailer(message: str, trailer: str) -> str:

@@ -50,17 +50,6 @@ class Cyrus:
 
 
 @pytest.fixture
-def linear():
-    with Linear() as server:
-        yield server
-
-
-@pytest.fixture
-def acme(linear):
-    return linear.workspace
-
-
-@pytest.fixture
 def cyrus(world, github, linear):
     return Cyrus(world, github, linear)
 

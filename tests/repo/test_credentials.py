@@ -17,7 +17,7 @@ def helper(password):
 def test_a_remote_that_asks_for_a_password_fails_and_says_so(site, host):
     with pytest.raises(OutsideFault, match=r"could not read Username.*without asking"):
         site.store().fetch("k")
-    assert [finding.level for finding in site.store().check()] == ["ok", "fail"]
+    assert [finding.level for finding in site.store().remote.check()] == ["ok", "fail"]
 
 
 def test_the_clones_helper_serves_and_no_token_is_asked_for(site, host):
@@ -45,13 +45,13 @@ def test_the_token_serves_when_ssh_fails_and_is_kept_nowhere(site, host):
     git(site.clone, "config", "--global", "credential.helper", "store")
     store = site.store(lambda: GitAccess(host.url_of(site.remote), host.password))
     assert store.push(empty_commit(store), "fix/1")
-    assert [finding.level for finding in store.check()] == ["ok"] * 3
+    assert [finding.level for finding in store.remote.check()] == ["ok"] * 3
     assert not any(host.password.encode() in content for content in snapshot(site.root).values())
 
 
 def test_a_public_remote_needs_the_token_only_to_push(site, host):
     host.public.add(site.remote.name)
-    assert [finding.level for finding in site.store().check()] == ["ok", "ok", "fail"]
+    assert [finding.level for finding in site.store().remote.check()] == ["ok", "ok", "fail"]
     assert not site.store().path.exists()
     store = site.store(lambda: GitAccess(host.url_of(site.remote), host.password))
     made = empty_commit(store)
@@ -78,7 +78,7 @@ def test_a_password_in_the_clones_url_reaches_no_argument(site, host, monkeypatc
     monkeypatch.setenv("PATH", str(site.root / "bin"), prepend=":")
     store = site.store()
     assert store.push(empty_commit(store), "fix/1")
-    assert "sesame" not in (site.root / "arguments").read_text() + str(store.check())
+    assert "sesame" not in (site.root / "arguments").read_text() + str(store.remote.check())
 
 
 def test_pushes_go_to_the_clones_push_url(site):

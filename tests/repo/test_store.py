@@ -6,7 +6,7 @@ import time
 import pytest
 
 from caduceus.faults import SetupFault
-from caduceus.repo.store import Tip
+from caduceus.repo.remote import Tip
 from caduceus.system import threads
 from tests.repo.conftest import Site, commit, git, script, snapshot, write
 from tests.support import needs
@@ -35,7 +35,7 @@ def test_fetch_gives_what_the_remote_has_now(site):
     assert site.store().fetch("k", "release/1.x") == Tip("release/1.x", other)
     assert site.store(base_branch="release/1.x").fetch("k") == Tip("release/1.x", other)
     assert site.store().fetch("k", "1.x") is None
-    assert site.store().remote_branches("release/") == {"release/1.x": other}
+    assert site.store().remote.branches("release/") == {"release/1.x": other}
     assert site.store().is_ancestor(newer, other)
     assert not site.store().is_ancestor(other, newer)
 
@@ -56,7 +56,7 @@ def test_the_clone_is_only_read_and_its_private_work_stays_out(site):
     script(site.clone / ".git/hooks/reference-transaction", "touch ran")
     before, store = snapshot(site.clone), site.store()
     assert store.push(edited(site, store), "fix/1")
-    assert [finding.level for finding in store.check()] == ["ok"] * 3
+    assert [finding.level for finding in store.remote.check()] == ["ok"] * 3
     assert snapshot(site.clone) == before
     assert not store.has(private)
     assert not store.has(git(site.clone, "rev-parse", "stash"))
@@ -99,7 +99,7 @@ def test_a_missing_clone_names_the_fix(site):
     with pytest.raises(SetupFault) as caught:
         store.fetch("k")
     assert str(caught.value) == "acme/api has no clone at ~/projects/acme/api. Run: caduceus setup acme/api"
-    assert [(finding.subject, finding.level) for finding in store.check()] == [("acme/api clone", "fail")]
+    assert [(finding.subject, finding.level) for finding in store.remote.check()] == [("acme/api clone", "fail")]
     assert not store.has(site.first)
     store.forget("k")
     store.tidy()
@@ -187,7 +187,7 @@ def test_a_local_clone_gains_one_branch_and_nothing_else(site):
     before = snapshot(site.clone)
     assert store.fetch("k") == store.fetch("k", "HEAD") == Tip("HEAD", site.first)
     assert store.push(made := edited(site, store), "fix/1")
-    assert store.remote_branches("fix/") == {"fix/1": made}
+    assert store.remote.branches("fix/") == {"fix/1": made}
     differing = {path for path, _ in snapshot(site.clone).items() ^ before.items() if "objects" not in path.parts}
     assert differing == {site.clone / ".git/refs/heads/fix/1", site.clone / ".git/logs/refs/heads/fix/1"}
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from caduceus.attempt.agents.mcp import Server
 from caduceus.attempt.agents.tools import Scopes, Tools
 from caduceus.attempt.folders import Folders
-from caduceus.attempt.mcp import Server
 from caduceus.faults import SetupFault
 from caduceus.model import Usage
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from caduceus.attempt import agents, environment, mcp
-from caduceus.attempt.agents import logins
+from caduceus.attempt import agents, environment
+from caduceus.attempt.agents import logins, mcp
 from caduceus.attempt.agents.base import Agent
 from caduceus.attempt.agents.tools import Tools
 from caduceus.config.schema import MODES, Config, Repository

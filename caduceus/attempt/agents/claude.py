@@ -4,8 +4,7 @@ from typing import Any
 
 import msgspec
 
-from caduceus.attempt import mcp
-from caduceus.attempt.agents import base
+from caduceus.attempt.agents import base, mcp
 from caduceus.attempt.agents.base import Agent, Command, Launch, Login, Trouble, option
 from caduceus.model import Usage
 from caduceus.policy import secrets, sensitive

@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from caduceus.attempt import mcp
-from caduceus.attempt.agents import base
+from caduceus.attempt.agents import base, mcp
 from caduceus.attempt.agents.base import Agent, Command, Json, Launch, Login, Trouble, option
 from caduceus.attempt.agents.tools import Share
 from caduceus.model import Usage

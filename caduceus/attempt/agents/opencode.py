@@ -7,8 +7,7 @@ from typing import Any
 
 import msgspec
 
-from caduceus.attempt import mcp
-from caduceus.attempt.agents import base
+from caduceus.attempt.agents import base, mcp
 from caduceus.attempt.agents.base import Agent, Command, Json, Launch, Login, Trouble, option
 from caduceus.model import Usage
 from caduceus.system import clock

@@ -10,8 +10,8 @@ from typing import Annotated, NamedTuple, cast
 import msgspec
 import orjson
 
-from caduceus.attempt import mcp, untrusted
-from caduceus.attempt.agents import endings
+from caduceus.attempt import untrusted
+from caduceus.attempt.agents import endings, mcp
 from caduceus.attempt.agents.base import Agent, Launch
 from caduceus.attempt.agents.tools import Tools
 from caduceus.attempt.folders import Folders

@@ -136,7 +136,7 @@ def _parents(path: str) -> Iterable[str]:
 def _private(config: Config, repository: Repository) -> list[AnyPath]:
     home = os.path.expanduser("~")
     paths: list[AnyPath | None] = [home, *(os.path.join(home, name) for name in _CREDENTIALS)]
-    paths += [config.state_dir, config.log_path, config.workdir_base]
+    paths += [config.state_dir, config.log_path, config.workdir_base, *config.origin.hidden]
     paths += [config.github_app_private_key_path, config.temporal_tls_key_path]
     for entry in (repository, *config.repositories):
         paths += [entry.repository_path, entry.repository_path / ".git", entry.env_file, entry.workspace_base_dir]

@@ -4,20 +4,9 @@ import pytest
 
 from caduceus.config.schema import Config, LinearWorkspace, Repository
 from caduceus.services import Services
-from tests.support.linear import CLIENT, Linear
+from tests.support.linear import CLIENT
 
 LABEL = Config().ticket_label_code
-
-
-@pytest.fixture
-def linear():
-    with Linear() as server:
-        yield server
-
-
-@pytest.fixture
-def acme(linear):
-    return linear.workspace
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from caduceus.attempt import mcp
+from caduceus.attempt.agents import mcp
+from caduceus.attempt.agents.mcp import Server
 from caduceus.attempt.folders import Folders
-from caduceus.attempt.mcp import Server
 from caduceus.config.schema import Repository
 from caduceus.faults import SetupFault
 from caduceus.system import secrets

@@ -5,7 +5,7 @@ import sys
 import msgspec
 import pytest
 
-from caduceus.attempt import snapshot_server
+from caduceus.attempt.agents import snapshot_server
 from caduceus.model import Brief, Comment, IssueRef, Person, Related
 
 REF = IssueRef("linear", "issue-id", "ENG-7", 7, "https://linear.app/acme/issue/ENG-7")

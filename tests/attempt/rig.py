@@ -125,10 +125,8 @@ class Rig:
         with ExitStack() as stack:
             python, options = sys.executable, self.as_user()
             if self.user:  # who may be unable to enter the folders above this Python and these libraries
-                python, options["pass_fds"] = (
-                    needs.program("python3"),
-                    [os.open(path, os.O_RDONLY) for path in libraries],
-                )
+                python = needs.program("python{}.{}".format(*sys.version_info))
+                options["pass_fds"] = [os.open(path, os.O_RDONLY) for path in libraries]
                 libraries = [f"/proc/self/fd/{descriptor}" for descriptor in options["pass_fds"]]
                 for descriptor in options["pass_fds"]:
                     stack.callback(os.close, descriptor)

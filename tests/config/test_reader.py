@@ -175,7 +175,7 @@ def test_files_as_editors_save_them(read, name, text, encoding):
 
 def test_bad_json(refusal):
     assert "nested too deeply" in refusal("[" * 200_000, "c.json")
-    assert "line 2" in refusal('{"agent": "claude",\n}', "c.json")
+    assert "line 2" in refusal('{"agent": "claude"\n"model": "m"}', "c.json")
     assert "agent is set twice" in refusal('{"agent": "claude", "agent": "codex"}', "c.json")
 
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 import psutil
 
 from caduceus.state.claims import Claims
+from caduceus.state.records import Records
 from tests.support.github import CODE, GitHub
 from tests.support.server import Hangup, Response
 from tests.support.sweep import calm, check_tidy
@@ -28,13 +29,14 @@ def soak(folder, launcher, issues, repositories, seed=1):
         world.worker("set -e; fix")
         rng = random.Random(seed)
         failing = github.hook(lambda _: rng.random() < 0.05, _failure(rng), times=None)
-        opened, ticks, kills = _storm(world, repos, issues, rng)
+        opened, ticks, kills, resets = _storm(world, repos, issues, rng)
         failing.cancel()
         calm(world)
         world.quiet()
         _check(world, opened)
         yield f"{issues:,} issues in {repositories} repositories, {ticks:,} ticks"
         yield f"{kills.total()} processes killed: {', '.join(f'{n} {name}' for name, n in kills.most_common())}"
+        yield f"{resets} issues had lost five supervisors in a row, and were reset"
         yield f"{failing.fired:,} of {len(github.log):,} requests failed"
         yield f"{len(world.starts()):,} workers started, {len(world.finishes()):,} finished"
         yield f"On disk after the merges: {_disk(world.state)}"
@@ -56,7 +58,7 @@ def _failure(rng):
 
 
 def _storm(world, repos, total, rng):
-    opened, ticks, kills, merged = [], 0, Counter(), 0
+    opened, ticks, kills, merged, resets = [], 0, Counter(), 0, 0
     deadline = time.monotonic() + PATIENCE
     while merged < total:
         assert time.monotonic() < deadline, _stall(world, [issue for issue in opened if issue.state == "open"])
@@ -72,10 +74,17 @@ def _storm(world, repos, total, rng):
         for pull in (pull for repo in repos for pull in repo.pulls if pull.state == "open"):
             pull.merge()
             merged, deadline = merged + 1, time.monotonic() + PATIENCE
+        resets += _reset_those_given_up(world)
         for command in [command for command in world.commands if not command.survivors()]:
             assert "Traceback" not in command.finish().stderr and "An unexpected" not in command.stderr
             world.commands.remove(command)
-    return opened, ticks, kills
+    return opened, ticks, kills, resets
+
+
+def _reset_those_given_up(world):
+    """As an operator would. The kills can fall on one issue so often that it is rightly given up."""
+    given_up = [record for record in Records(world.state).active()[0] if "died 5 times" in record.note.reason]
+    return sum(world.run("queue", "reset", record.ref.name, code=None).code == 0 for record in given_up)
 
 
 def _stall(world, issues):

@@ -34,7 +34,10 @@ class Clone:
         if not (self.path / ".git").exists() and not (self.path / "HEAD").exists():
             return []
         found = parse_settings(git.run("config", "--list", "-z", cwd=self.path).out)
-        return found if any(key == "core.repositoryformatversion" for key, _ in found) else []
+        if not any(key == "core.repositoryformatversion" for key, _ in found):
+            return []
+        git.insist_heeded(found)
+        return found
 
     def get(self, key: str) -> str:
         return dict(self.settings).get(key, "")

@@ -24,6 +24,7 @@ _VARIABLES = {
     "SSH_ASKPASS_REQUIRE": "never",
     "LC_ALL": "C",
 }
+_INSTALL = "Install git 2.32 or later."
 _SETTINGS = (("core.hooksPath", os.devnull), ("core.fsmonitor", "false"), ("gc.auto", "0"), ("maintenance.auto", "0"))
 
 
@@ -50,13 +51,19 @@ def run(*args: str | Path, cwd: Path, **options: Unpack[Options]) -> Done:
     except FileNotFoundError as error:
         if error.filename != "git":
             raise
-        raise SetupFault("git is not on PATH.", "Install git 2.32 or later.") from None
+        raise SetupFault("git is not on PATH.", _INSTALL) from None
     except TimeoutExpired:
         advice = "Check the network, or raise git_timeout_seconds."
         raise OutsideFault(f"git {args[0]} did not end within {timeout:g} s.", advice) from None
     if done.code < 0:  # which says nothing about what it was asked
         raise OutsideFault(f"git {args[0]} was killed by signal {-done.code}.", "Is memory running out?")
     return done
+
+
+def insist_heeded(listed: Sequence[tuple[str, str]]) -> None:
+    """`listed` is from `git config --list`. An old git passes over settings in its environment, and would run hooks."""
+    if ("core.hookspath", os.devnull) not in listed:
+        raise SetupFault("The git on PATH is too old.", _INSTALL)
 
 
 def _environment(extra: Mapping[str, str], config: Sequence[tuple[str, str]]) -> dict[str, str]:

@@ -113,3 +113,14 @@ def test_lfs_files_are_there_and_a_new_one_is_refused(world, repo):
     assert "`new.bin` is kept in Git LFS" in world.prompt(run=2)
     assert repo.git("diff", "--name-only", "main", repo.pulls[0].branch).split() == ["seen.txt"]
     assert repo.git("show", f"{repo.pulls[0].branch}:seen.txt").strip() == "weights"
+
+
+def test_a_git_that_would_ignore_our_settings_is_refused(world, repo):
+    """As before 2.31."""
+    (program := world.root / "bin/git").parent.mkdir()
+    program.write_text(f'#!/bin/sh\nunset GIT_CONFIG_COUNT\nexec {needs.program("git")} "$@"\n')
+    program.chmod(0o755)
+    world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
+    repo.open_issue(labels=[CODE])
+    assert "too old. Install git 2.32" in world.tick().stderr
+    assert world.starts() == []

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import zlib
+from functools import partial
 from pathlib import Path
 
 from caduceus.attempt import contract, project, untrusted
@@ -60,13 +61,11 @@ def _create(bench: Bench, job: Job) -> workspace.Checkout:
     bench.journal.readable = tuple(map(str, workspace.borrowed(store)))
     untrusted.renew(bench.folders.given)
     untrusted.renew(path)
-    creating = Background(lambda: workspace.create(store, path, branch=job.branch, start=job.start, merge=job.merge))
-    try:
+    create = partial(workspace.create, store, path, branch=job.branch, start=job.start, merge=job.merge)
+    with Background(create) as creating:
         if not job.role.agent and bench.repository.worker_command:
             bench.sandbox.admit(bench.repository.worker_command)
         bench.start_spares(2)
-    finally:
-        creating.wait()
     return creating.result()
 
 

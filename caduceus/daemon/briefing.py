@@ -25,15 +25,16 @@ def prepare(case: Case, run_id: str) -> Job | None:
     """The job, or None if the issue is not to run now. Either way the caller keeps `case.record`."""
     early = case.record
 
-    def get_ready() -> Start:
+    def get_ready() -> Start | None:
+        if not early.repository:
+            return None
         give_way()
         start = _fetch(case, early)
         executor.warm_up(case.config, case.repository)
         case.daemon.services.forge(case.repository.forge)  # its imports would stand between the push and the pull
         return start
 
-    fetch = Background(get_ready) if early.repository else None
-    try:
+    with Background(get_ready) as fetch:
         issue = _read(case)
         listener.hear_issue(case, issue)
         if case.record.phase != "queued" or not vetting.passes(case, issue):
@@ -48,10 +49,7 @@ def prepare(case: Case, run_id: str) -> Job | None:
             return None
         means.check_disk(case)
         same = (early.repository, early.task) == (case.record.repository, case.record.task)
-    finally:
-        if fetch:
-            fetch.wait()
-    start = fetch.result() if fetch and same else _fetch(case, case.record)
+    start = (same and fetch.result()) or _fetch(case, case.record)
     if _overtaken(case, start):
         case.record = turns.await_review(case.record.but(task=None), "The branch has moved on.", case.repository)
         return None
@@ -82,18 +80,15 @@ def unused_branch(case: Case, suggested: str, run_id: str) -> str:
     taken = case.daemon.store(case.repository).remote.branches(suggested)
     names = (suggested if number == 1 else f"{suggested}-{number}" for number in count(1))
     # A merged pull request's branch is often deleted, but recovery would still find the pull request by it.
-    return next(name for name in names if name not in taken and not case.forge.find_pull(case.repository, name))
+    return next(name for name in names if name not in taken and not case.earlier_pull(name))
 
 
 def _read(case: Case) -> Issue:
     """Whoever asked is most often the same as last time, so their rights are looked up, afresh, at the same time."""
     record = case.record
     likely = None if record.pull else record.requester or case.daemon.shared.usual_requester(record.ref.tracker)
-    look_up = Background(lambda: case.trusted([likely], trust.to_start))
-    try:
+    with Background(lambda: case.trusted([likely], trust.to_start)):
         return case.tracker.read(record.ref)
-    finally:
-        look_up.wait()
 
 
 def _fetch(case: Case, record: Record) -> Start:

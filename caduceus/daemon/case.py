@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from caduceus.config.schema import Config, Repository, Settings
 from caduceus.daemon import log, turns
-from caduceus.model import GitAccess, Person
+from caduceus.model import GitAccess, Person, Pull
 from caduceus.policy import routing
 from caduceus.policy.trust import Standing
 from caduceus.services import Services
@@ -71,6 +71,7 @@ class Case:
         self.record = record
         self._stored = record if stored else None
         self._writers: dict[tuple[bool, Person], bool] = {}
+        self._pulls: dict[str, Pull | None] = {}
 
     @property
     def repository(self) -> Repository:
@@ -102,6 +103,12 @@ class Case:
         if record.run and record.run.commit and not record.pull:  # noqa: SIM102
             if pull := self.forge.find_pull(self.repository, record.branch):
                 self.record = turns.opened(record, pull, self.repository)
+
+    def earlier_pull(self, branch: str) -> Pull | None:
+        """The pull request of a branch that we have not pushed, so that asking once will do."""
+        if branch not in self._pulls:
+            self._pulls[branch] = self.forge.find_pull(self.repository, branch)
+        return self._pulls[branch]
 
     def trusted(
         self, people: Iterable[Person | None], rule: Rule, *, on_pull: bool = False, within: Repository | None = None

@@ -92,7 +92,7 @@ def _adoption(case: Case, issue: Issue) -> Record | None:
     record = case.record
     if record.branch or not issue.branch or record.kind != "code":
         return None
-    pull = case.forge.find_pull(case.repository, issue.branch)
+    pull = case.earlier_pull(issue.branch)
     if pull is None or pull.state != "open":
         return None
     record = turns.adopted(record).but(pull=pull, branch=pull.branch, base=pull.base)

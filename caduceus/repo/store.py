@@ -54,11 +54,8 @@ class Store:
                 raise unreachable(done)
             return Tip(branch, commit) if commit else None
         # A fetch does not say what HEAD is called, so ask at the same time.
-        asking = threads.Background(lambda: self.remote.tips(route, "HEAD"))
-        try:
+        with threads.Background(lambda: self.remote.tips(route, "HEAD")) as asking:
             _, commit = self._download(route, "HEAD", owner)
-        finally:
-            asking.wait()
         if not (head := asking.result().get("HEAD")):
             return None
         return head if head.commit == commit else self._fetch(route, owner, head.branch)

@@ -33,11 +33,8 @@ def create(store: Store, path: Path, *, branch: str, start: str, merge: str = ""
     """Check out `start` in the empty folder `path`, and begin to merge `merge`. It needs no network."""
     path = path.absolute()
     files.make_folder(path.parent)
-    log = Background(lambda: _subjects(store, start))
-    try:
+    with Background(lambda: _subjects(store, start)) as log:
         _check_out(store, path, start, "-b", branch)
-    finally:
-        log.wait()
     conflicts = _merge(store, path, merge) if merge else ()
     submodules = _check_out_submodules(store, path) if (store.path / "has-submodules").exists() else []
     return Checkout(

@@ -3,14 +3,17 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
 class Background(Generic[R]):
-    """A call that runs while the caller does something else. Cheaper to import than concurrent.futures."""
+    """A call that runs while the caller does something else. A `with` block waits for it, however that ends.
+
+    Cheaper to import than concurrent.futures.
+    """
 
     def __init__(self, work: Callable[[], R]) -> None:
         self._error: BaseException | None = None
@@ -22,6 +25,12 @@ class Background(Generic[R]):
             self._value = work()
         except BaseException as error:
             self._error = error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.wait()
 
     def wait(self) -> None:
         self._thread.join()

@@ -79,17 +79,14 @@ class Pulls(RestForge[Api]):
 
     def feedback(self, pull: Pull) -> list[Comment]:
         api, slug, path = self._api, self._slug(pull), f"pulls/{pull.number}"
-        chat = threads.Background(lambda: list(api.items(slug, f"issues/{pull.number}/comments", wire.Comment)))
         reviews: list[wire.Review] = []
         notes: list[wire.Note] = []
-        try:
+        with threads.Background(lambda: list(api.items(slug, f"issues/{pull.number}/comments", wire.Comment))) as chat:
             # In this order, a review that is submitted meanwhile is never seen without its notes.
             with unless(404):  # an emulator may have no reviews
                 reviews = list(api.items(slug, f"{path}/reviews", wire.Review))
             if reviews:
                 notes = list(api.items(slug, f"{path}/comments", wire.Note))
-        finally:
-            chat.wait()
         submitted = {review.id: comment for review in reviews if (comment := _review(review))}
         found = [*(wire.comment(comment, "comment-") for comment in chat.result()), *submitted.values()]
         found += [_note(note, review) for note in notes if (review := submitted.get(note.pull_request_review_id or 0))]

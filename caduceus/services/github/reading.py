@@ -19,13 +19,11 @@ fragment Who on Actor { __typename login ... on User { databaseId } ... on Bot {
 
 def read(api: Api, ref: IssueRef) -> Issue:
     slug, path = api.slug(ref.repository), f"issues/{ref.number}"
-    listing = threads.Background(lambda: _events(api, slug, path))
-    thread = threads.Background(lambda: list(api.items(slug, f"{path}/comments", wire.Comment)))
-    try:
+    with (
+        threads.Background(lambda: _events(api, slug, path)) as listing,
+        threads.Background(lambda: list(api.items(slug, f"{path}/comments", wire.Comment))) as thread,
+    ):
         issue = lookups.fetch(api, ref)
-    finally:
-        listing.wait()
-        thread.wait()
     seen = lookups.sighting(api, ref, issue)
     if issue is None:
         return Issue(seen)

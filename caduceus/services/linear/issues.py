@@ -6,17 +6,18 @@ from pathlib import Path
 from typing import Literal
 
 from caduceus.config.schema import Config, Repository
-from caduceus.model import Finding, Image, Issue, IssueRef, Person, Poll, Related, Sighting, Status
+from caduceus.model import Comment, Finding, Image, Issue, IssueRef, Person, Poll, Related, Sighting, Status
 from caduceus.services.common import gone
 from caduceus.services.images import download
 from caduceus.services.linear import doctor, thread
 from caduceus.services.linear.api import Rejected
 from caduceus.services.linear.history import Guesses, History
-from caduceus.services.linear.shapes import Detail, Found, Kin, Listed, Member, Node, person
+from caduceus.services.linear.shapes import Detail, Found, Kin, Listed, Member, Node, Session, person
 from caduceus.services.linear.status import advance, comment, complete, mirror, standing
 from caduceus.services.linear.workspace import Workspace
 from caduceus.system import files
 from caduceus.system.http import Http
+from caduceus.system.threads import Background
 
 _NAME = r"(?:https://linear\.app/([^/]+)/issue/)?([A-Za-z0-9]+-[0-9]+)(?(1)(?:[/?#].*)?)"
 
@@ -52,9 +53,16 @@ class Linear:
         if (issue := self._listed(ref)) is None:
             return Issue(gone(ref))
         workspace, me = self._workspace, self._workspace.me.viewer
-        detail = self._api.get("Detail", "issue", Detail, id=ref.id)
-        sessions = thread.sessions(self._api, me, ref.id)
-        history = History(self._api, issue, me.id)
+
+        def talk() -> tuple[list[Session], list[Comment]]:
+            sessions = thread.sessions(self._api, me, ref.id)
+            return sessions, thread.comments(self._api, ref.id, sessions, workspace.mentions)
+
+        with Background(talk) as talking:
+            # The text first: an edit that slips in between is then among the edits, never only in the text.
+            detail = self._api.get("Detail", "issue", Detail, id=ref.id)
+            history = History(self._api, issue, me.id)
+        sessions, comments = talking.result()
         acts = [history.act(trigger, self._guesses, detail, sessions) for trigger in workspace.triggers(issue)]
         return Issue(
             self._sighting(issue),
@@ -62,7 +70,7 @@ class Linear:
             person(detail.creator or detail.bot_actor),
             trigger=max([*acts, *history.reopenings()], key=lambda act: act.at) if acts else None,
             edits=tuple(history.edits()),
-            comments=tuple(thread.comments(self._api, ref.id, sessions, workspace.mentions)),
+            comments=tuple(comments),
             events=tuple(history.events()),
             related=tuple(_related(detail)),
             branch=detail.branch_name,

@@ -78,15 +78,21 @@ class Http:
             sent["Content-Type"], body = "application/x-www-form-urlencoded", urlencode(form).encode()
         if not conditional:
             return self._follow(method, url, sent, body, tail)
-        kept = self._folder / "etags" / hashlib.sha256(f"{url} {sent.get('Accept')}".encode()).hexdigest()[:32]
-        if old := files.recall(kept, Answer):
+        if old := self.kept(url):
             sent["If-None-Match"] = old.headers["etag"]
         answer = self._follow(method, url, sent, body, tail)
         if old and answer.status == 304:
             return Answer(answer.url, old.status, old.headers | answer.headers, old.body, unchanged=True)
         if answer.status == 200 and "etag" in answer.headers:
-            files.save(kept, answer, durable=False)
+            files.save(self._kept_path(url), answer, durable=False)
         return answer
+
+    def kept(self, url: str) -> Answer | None:
+        """What the last conditional request for that whole URL got."""
+        return files.recall(self._kept_path(url), Answer)
+
+    def _kept_path(self, url: str) -> Path:
+        return self._folder / "etags" / hashlib.sha256(url.encode()).hexdigest()[:32]
 
     def back_off(self, reason: str, until: float) -> OutsideFault:
         """Keep every process away from this service for a while. Returns the fault to raise."""

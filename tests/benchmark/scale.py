@@ -71,13 +71,20 @@ def queued():
         with scene() as (world, github):
             repo = world.watch(github)
             world.configure(max_issues_per_tick=1)
-            for _ in range(count):
-                repo.open_issue(labels=[CODE])
-            return {
-                "The first tick that sees {} labelled issues": timed(world, "run", "--now"),
-                "The next tick, {} queued": timed(world, "run", "--now"),
-                **{f"`{verb}`, {{}} queued": timed(world, verb) for verb in ("status", "list")},
-            }
+            world.worker("exec sleep 600")
+            issues = [repo.open_issue(labels=[CODE]) for _ in range(count)]
+
+            def tick():
+                return timed(world, "--now", program="caduceus-tick")
+
+            figures = {"The first tick that sees {} labelled issues": tick()}
+            world.wait_for_workers()
+            figures["The next tick, {} queued"] = tick()
+            issues[1].close()
+            figures["One after the head of that queue has moved"] = tick()
+            figures |= {f"`{verb}`, {{}} queued": timed(world, verb) for verb in ("status", "list")}
+            world.run("queue", "cancel", issues[0].name)
+            return figures
 
     return _pairs(measure, 10_000)
 

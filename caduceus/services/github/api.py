@@ -85,14 +85,29 @@ class Api(Client):
     def items(self, slug: str, path: str, kind: type[T], *, under: str = "", **options: Any) -> Iterator[T]:
         urls = [f"{path}{'&' if '?' in path else '?'}per_page={PAGE}"]
         for _ in range(MAX_PAGES):
-            for answer in threads.each(lambda url: self.call("GET", slug, url, **options), urls, width=WIDTH):
+            pages = threads.each(lambda url: self.call("GET", slug, url, **options), urls, width=WIDTH)
+            for url, answer, guess in zip(urls, pages, [*urls[1:], None], strict=True):
                 yield from (found := decode_page(answer, kind, under))
-            if answer.unchanged and len(found) == PAGE and not answer.link("next"):
-                # An ETag does not cover the Link header, so a full page may have gained a successor unseen.
-                answer = self.call("GET", slug, urls[-1])
-            if not (urls := _next_pages(answer)):
+                if answer.unchanged and len(found) == PAGE and not answer.link("next"):
+                    # An ETag does not cover the Link header, so a full page may have gained a successor unseen.
+                    answer = self.call("GET", slug, url)
+                if answer.link("next") != guess:
+                    break
+            if not (urls := self._next_pages(answer)):
                 return
         raise OutsideFault(f"{self.http.host} has a list of over {MAX_PAGES} pages at {path}.")
+
+    def _next_pages(self, answer: Answer) -> list[str]:
+        """The next, and a guess at those after it: by their numbers, or by the cursors that they had last time."""
+        if (following := answer.link("next")) is None:
+            return []
+        stem, _, number = following.rpartition("page=")
+        last = (answer.link("last") or "").removeprefix(f"{stem}page=")
+        numbers = range(int(number), int(last) + 1) if number.isdecimal() and last.isdecimal() else ()
+        urls = [f"{stem}page={each}" for each in numbers[:WIDTH]] or [following]
+        while len(urls) < WIDTH and (kept := self.http.kept(urls[-1])) and kept.link("next"):
+            urls.append(str(kept.link("next")))
+        return urls
 
     def graphql(self, slug: str, query: str, **variables: object) -> Graph | None:
         """None where the host has no GraphQL, or is too old for a field of the query."""
@@ -125,16 +140,6 @@ class Api(Client):
                 named[name] = self.login.realm(self.slug(name))
             realms.setdefault(named[name], []).append(item)
         return [group[start : start + size] for group in realms.values() for start in range(0, len(group), size)]
-
-
-def _next_pages(answer: Answer) -> list[str]:
-    """Numbered pages can be asked for together. Lists of issues go by cursors, and so one page at a time."""
-    if (following := answer.link("next")) is None:
-        return []
-    stem, _, number = following.rpartition("page=")
-    last = (answer.link("last") or "").removeprefix(f"{stem}page=")
-    numbers = range(int(number), int(last) + 1) if number.isdecimal() and last.isdecimal() else ()
-    return [f"{stem}page={each}" for each in numbers[:WIDTH]] or [following]
 
 
 def addresses(base: str) -> tuple[str, str, bool]:

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 
 from caduceus.faults import OutsideFault, SetupFault
@@ -30,6 +32,21 @@ def test_an_item_after_a_full_cached_last_page_is_seen(repo, client):
     assert late.name in client.polled()
     late.close()
     assert len(client.polled()) == 200
+
+
+def test_a_long_list_is_asked_for_together_and_a_wrong_guess_loses_nothing(github, repo, client):
+    late = [repo.open_issue() for _ in range(2)]
+    issues = [repo.open_issue(labels=[CODE]) for _ in range(150)]
+    late.append(repo.open_issue())
+    issues += [repo.open_issue(labels=[CODE]) for _ in range(300)]
+    client.polled()
+    together = threading.Barrier(4, timeout=30)
+    github.before("after=", lambda _: together.wait(), times=4)
+    assert len(client.polled()) == 450
+    for change in (late[2].label, issues[250].close, late[0].label, issues[-1].close):
+        change()
+        wanted = [issue.name for issue in (*issues, *late) if issue.state == "open" and CODE in issue.labels]
+        assert sorted(client.polled()) == sorted(wanted)
 
 
 def test_labels_come_from_the_config_in_any_case_and_stay_text(repo, connect):

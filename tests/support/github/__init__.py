@@ -181,15 +181,12 @@ class GitHub(Server):
         """Pages and ETags. As on GitHub, an ETag covers the body alone, and a 304 has no Link."""
         link = {}
         if isinstance(answer, rest.Pages):
-            size, page = min(int(request.query.get("per_page", 30)), 100), int(request.query.get("page", 1))
-            items, shape = answer.items, answer.shape
-            if len(items) > page * size:
-                pages = {"next": page + 1} | ({"last": -(-len(items) // size)} if answer.numbered else {})
+            items, (shown, links) = answer.items, answer.page(request.query)
+            if links:
                 link["Link"] = ", ".join(
-                    f'<{self.url}{request.path}?{urlencode(request.query | {"page": number})}>; rel="{relation}"'
-                    for relation, number in pages.items()
+                    f'<{self.url}{request.path}?{urlencode(request.query | query)}>; rel="{relation}"'
+                    for relation, query in links.items()
                 )
-            shown = [shape(item) for item in items[(page - 1) * size : page * size]]
             answer = {"total_count": len(items), answer.under: shown} if answer.under else shown
         response = answer if isinstance(answer, Response) else Response(200, answer)
         if request.method == "GET" and response.status == 200:

@@ -25,7 +25,19 @@ class Pages:
     items: list
     shape: object = dict
     under: str = ""
-    numbered: bool = True  # a list of issues goes by cursors, and names no last page
+    cursor: object = None  # what gives an item's place, in a list that goes by cursors and names no last page
+
+    def page(self, query):
+        """The items that `query` asks for, and the queries of the pages that it links to."""
+        size, number = min(int(query.get("per_page", 30)), 100), int(query.get("page", 1))
+        if self.cursor:
+            after = float(query.get("after", "-inf"))
+            rest = sorted((item for item in self.items if self.cursor(item) > after), key=self.cursor)
+            links = {"next": {"after": self.cursor(rest[size - 1]), "page": number + 1}} if rest[size:] else {}
+        else:
+            rest = self.items[(number - 1) * size :]
+            links = {"next": {"page": number + 1}, "last": {"page": -(-len(self.items) // size)}} if rest[size:] else {}
+        return [self.shape(item) for item in rest[:size]], links
 
 
 class Call:
@@ -171,10 +183,10 @@ def listing(call, repos):
     order = -1 if call.query.get("direction", "desc") == "desc" else 1
     if (frozen := call.github.frozen) is None:
         things = [thing for repo in repos for thing in repo.visible() if shows(thing.state, thing.labels)]
-        return Pages(sorted(things, key=lambda thing: thing.id * order), shapes.issue, numbered=False)
+        return Pages(things, shapes.issue, cursor=lambda thing: thing.id * order)
     old = [each for repo in repos for each in frozen.get(repo, ())]
     old = [each for each in old if shows(each["state"], (label["name"] for label in each["labels"]))]
-    return Pages(sorted(old, key=lambda each: each["id"] * order), numbered=False)
+    return Pages(old, cursor=lambda each: each["id"] * order)
 
 
 @route("GET", "/issues")

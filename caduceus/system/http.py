@@ -18,6 +18,7 @@ from caduceus.system import clock, files, tls
 
 MAX_ANSWER_BYTES = 32 << 20
 _HEADERS = {"User-Agent": f"caduceus/{__version__}", "Accept": "*/*", "Accept-Encoding": "gzip"}
+_PRIVATE_AUTHORITY = "Its certificate is not trusted. If your own authority signed it, name that in REQUESTS_CA_BUNDLE."
 _CONNECT_SECONDS = 10
 _MAX_REDIRECTS = 5
 _LONGEST_BACK_OFF = 2 * 3600  # a date further off than this means that the clock was set back
@@ -152,6 +153,7 @@ class Http:
             raise OutsideFault(f"{host} did not answer within {self._timeout:g} s.") from None
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             # Only the kind of error: its text can hold a header or a signed link.
-            raise OutsideFault(f"{host} could not be reached ({type(error).__name__}).") from None
+            advice = _PRIVATE_AUTHORITY if "CERTIFICATE_VERIFY_FAILED" in str(error) else ""
+            raise OutsideFault(f"{host} could not be reached ({type(error).__name__}).", advice) from None
         headers = {name.lower(): value for name, value in response.headers.items()}
         return Answer(request.url, response.status_code, headers, bytes(body))

@@ -70,7 +70,7 @@ def test_tls_takes_only_a_trusted_authority_and_the_right_name(tmp_path, monkeyp
         monkeypatch.delenv(name, raising=False)
     ours = Certificates(tmp_path / "ours")
     with Scripted(lambda _: Response(200), ours.serving()) as service:
-        with pytest.raises(OutsideFault, match="SSLError"):
+        with pytest.raises(OutsideFault, match="name that in REQUESTS_CA_BUNDLE"):
             Http(service.url, tmp_path, 5).request("GET", "/")
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(ours.authority))
         with pytest.raises(OutsideFault, match="SSLError"):
@@ -80,3 +80,10 @@ def test_tls_takes_only_a_trusted_authority_and_the_right_name(tmp_path, monkeyp
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "lost.pem"))
         with pytest.raises(SetupFault, match=r"lost\.pem cannot be read"):
             Http(service.url, tmp_path, 5).request("GET", "/")
+
+
+def test_the_environments_proxy_is_used(tmp_path, monkeypatch):
+    with Scripted(lambda _: Response(200, b"by proxy")) as proxy, Scripted(lambda _: Response(200)) as service:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert Http(service.url, tmp_path, 5).request("GET", "/").body == b"by proxy"

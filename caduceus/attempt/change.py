@@ -7,7 +7,7 @@ import zlib
 from functools import partial
 from pathlib import Path
 
-from caduceus.attempt import contract, project, untrusted
+from caduceus.attempt import contract, project, untrusted, worker
 from caduceus.attempt.bench import Bench
 from caduceus.faults import WorkerFault
 from caduceus.model import Job
@@ -63,8 +63,8 @@ def _create(bench: Bench, job: Job) -> workspace.Checkout:
     untrusted.renew(path)
     create = partial(workspace.create, store, path, branch=job.branch, start=job.start, merge=job.merge)
     with Background(create) as creating:
-        if not job.role.agent and bench.repository.worker_command:
-            bench.sandbox.admit(bench.repository.worker_command)
+        for program in worker.programs(bench, job):
+            bench.sandbox.admit(program)
         bench.start_spares(2)
     return creating.result()
 

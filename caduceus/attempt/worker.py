@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from caduceus.attempt import agents, contract, prompt, untrusted
-from caduceus.attempt.agents import logins
+from caduceus.attempt.agents import logins, mcp
 from caduceus.attempt.bench import CANNOT_START, Bench
 from caduceus.attempt.journal import Journal
 from caduceus.attempt.shell import Limit
@@ -39,6 +39,12 @@ def work(bench: Bench, job: Job) -> Result:
         with suppress(_ConversationGone):
             return _AgentLaunch(bench, job, variables, loan, text).result()
         return _AgentLaunch(bench, job, variables, loan, text).result()
+
+
+def programs(bench: Bench, job: Job) -> list[Sequence[str]]:
+    """What its sandbox will have to admit, as far as that is known before the launch."""
+    known = [[job.role.agent], mcp.PYTHON] if job.role.agent else [bench.repository.worker_command]
+    return [argv for argv in known if argv]
 
 
 def recovered(journal: Journal, job: Job, workspace: Path) -> Result | None:

@@ -230,3 +230,10 @@ def test_a_bridge_gets_an_agents_settings_without_a_forges_token(rig, monkeypatc
     rig.write(rig.home / ".config/opencode/opencode.json", json.dumps({"mcp": "ghp_" + "abcdefghijkl" * 3}))
     rig.run(f"cp ~/.config/opencode/opencode.json .; {answer()}")
     assert rig.change() == {"opencode.json": '{"mcp": "withheld"}'}
+
+
+def test_a_worker_that_turns_up_after_the_checkout_is_admitted(rig, sandbox):
+    """Its sandbox was started with the checkout, and so cannot be the one that it gets."""
+    late, watch = rig.root / "late/worker.sh", Watch()
+    watch.step = lambda name, *_: name == "setup" and rig.write(late, FIX)
+    assert rig.run(watch=watch, worker_command=["sh", str(late)], setup_command="true").result

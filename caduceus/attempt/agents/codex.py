@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -38,7 +37,7 @@ def _command(launch: Launch) -> Command:
     hint = {}
     if tools.has("Read") and not shell:  # the shell is its only way to read
         hint["developer_instructions"] = "You have no shell. Read the checkout with the `files` MCP server's tools."
-        reader = mcp.script(Path(__file__).with_name("files_server.py"), folders, str(folders.workspace))
+        reader = mcp.script("files_server", folders, str(folders.workspace))
         servers["files"] = _server(reader, None)
     config = base.settings(base.operators(".codex/config.toml"), _SETTINGS) | {
         "approval_policy": "never",

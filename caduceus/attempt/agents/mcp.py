@@ -20,7 +20,7 @@ from caduceus.policy import sensitive
 from caduceus.policy.text import clipped
 from caduceus.system import secrets
 
-PYTHON = (os.path.realpath(sys.executable), "-I", "-S")
+PYTHON = (os.path.realpath(sys.executable), "-I", "-S", "-B")
 OUTBOX = ".linear-comments.jsonl"  # in the home
 
 _VARIABLE = r"\$\{(\w+)(?::-([^}]*))?\}"
@@ -79,16 +79,17 @@ def ours(variable: str, value: object = "") -> bool:
     return named or any(held in str(value) for held in secrets.held())
 
 
-def script(path: Path, folders: Folders, *arguments: str) -> Server:
+def script(name: str, folders: Folders, *arguments: str) -> Server:
     """One of our own servers, copied to where the sandbox can read it and cannot change it."""
-    untrusted.write(folders.given, path.name, path.read_bytes())
-    return Server(command=PYTHON[0], args=[*PYTHON[1:], str(folders.given / path.name), *arguments])
+    for source, place in ((f"{name}.py", "__main__.py"), ("stdio.py", "caduceus/attempt/agents/stdio.py")):
+        untrusted.write(folders.given, f"{name}/{place}", Path(__file__).with_name(source).read_bytes())
+    return Server(command=PYTHON[0], args=[*PYTHON[1:], str(folders.given / name), *arguments])
 
 
 def linear(brief: Brief, folders: Folders) -> Server:
     untrusted.write(folders.given, "issue.json", msgspec.json.encode(brief.but(images=())))
     snapshot, outbox = folders.given / "issue.json", folders.home / OUTBOX
-    return script(Path(__file__).with_name("snapshot_server.py"), folders, str(snapshot), str(outbox))
+    return script("snapshot_server", folders, str(snapshot), str(outbox))
 
 
 def comments(folders: Folders) -> tuple[str, ...]:

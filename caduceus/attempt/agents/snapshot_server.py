@@ -1,37 +1,18 @@
-"""The agent's `mcp__linear`: an MCP server on stdio that answers from a snapshot of one issue, and holds no token.
+"""The agent's `mcp__linear`: an MCP server that answers from a snapshot of one issue, and holds no token.
 
-    python -I -S snapshot_server.py SNAPSHOT.json COMMENTS.jsonl
-
-It runs inside the sandbox, where our package is out of sight, so it imports only the standard library. The snapshot is
-a `model.Brief`. Each comment that it takes is appended to the second file as a JSON string, for the daemon to vet.
+Its arguments are the snapshot, a `model.Brief` in JSON, and the file to which it appends each comment that it takes, as
+a JSON string, for the daemon to vet.
 """
 
 import json
 import sys
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Any
 
-Json = dict[str, Any]
+from caduceus.attempt.agents.stdio import Json, Refusal, Tool, serve, text
 
-_VERSIONS = ("2025-06-18", "2025-11-25", "2025-03-26", "2024-11-05")  # the first is offered to any other client
 _PRIORITIES = {0: "Urgent", 1: "High", 2: "Medium", 3: "Low"}
 _RELATIONS = {"blocked_by": "blockedBy", "blocks": "blocks", "related": "relatedTo"}
-_ISSUE = "An identifier such as ENG-7. The issue being worked on by default."
-_COMMENT = "Comment on the issue being worked on. The comment is posted when the run ends."
-_TOOLS = {
-    "get_issue": ("Read the issue being worked on, or its parent, a sub-issue or a related issue.", {"id": _ISSUE}),
-    "list_issues": (
-        "List the issue being worked on, its parent, its sub-issues and its related issues.",
-        {"parentId": "Only the sub-issues of this one.", "query": "Only those with this in the title or description."},
-    ),
-    "list_comments": ("Read the thread of the issue being worked on, oldest first.", {"issueId": _ISSUE}),
-    "create_comment": (_COMMENT, {"issueId": _ISSUE, "body": "Markdown."}),
-    "save_comment": (_COMMENT, {"issueId": _ISSUE, "body": "Markdown."}),  # Linear's server has had both names
-}
-
-
-class Refusal(Exception):
-    """Told to the model, which can then try something else."""
 
 
 class Snapshot:
@@ -77,8 +58,6 @@ class Snapshot:
             outbox.write(json.dumps(arguments["body"]) + "\n")
         return {"success": True, "note": f"It will be posted on {self._name} when this run ends."}
 
-    save_comment = create_comment
-
     def _identifier(self, given: str | None) -> str:
         own = not given or given in self._brief["ref"].values() or given.upper() == self._name.upper()
         return self._name if own else str(given)
@@ -122,58 +101,35 @@ def _called(person: Json | None) -> str:
     return (person and (person.get("name") or person["login"])) or "unknown"
 
 
-def _described(name: str) -> Json:
-    description, fields = _TOOLS[name]
-    schema = {
-        "type": "object",
-        "properties": {field: {"type": "string", "description": text} for field, text in fields.items()},
-        "required": [field for field in fields if field == "body"],
-    }
-    return {"name": name, "description": description, "inputSchema": schema}
-
-
-def _call(snapshot: Snapshot, name: str, given: Json) -> Json:
-    arguments = {field: given[field] for field in _TOOLS[name][1] if given.get(field) is not None}
-    try:
-        if not all(isinstance(value, str) for value in arguments.values()):
-            raise Refusal("Every argument is a string.")
-        text = json.dumps(getattr(snapshot, name)(arguments), ensure_ascii=False)
-    except Refusal as refusal:
-        return {"content": [{"type": "text", "text": str(refusal)}], "isError": True}
-    return {"content": [{"type": "text", "text": text}]}
-
-
-def _reply(snapshot: Snapshot, request: Json) -> Json:
-    match request:
-        case {"method": "initialize", "params": {"protocolVersion": theirs}}:
-            version = theirs if theirs in _VERSIONS else _VERSIONS[0]
-            server = {"name": "linear", "version": "1"}
-            return {"result": {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": server}}
-        case {"method": "ping"}:
-            return {"result": {}}
-        case {"method": "tools/list"}:
-            return {"result": {"tools": [_described(name) for name in _TOOLS]}}
-        case {"method": "tools/call", "params": {"name": str(name)} as params} if name in _TOOLS:
-            given = params.get("arguments")
-            return {"result": _call(snapshot, name, given if isinstance(given, dict) else {})}
-        case {"method": "tools/call"}:
-            return {"error": {"code": -32602, "message": f"The tools are {', '.join(_TOOLS)}."}}
-    return {"error": {"code": -32601, "message": "Method not found"}}
-
-
 def main(snapshot_path: str, outbox: str) -> None:
     with open(snapshot_path, "rb") as file:
         snapshot = Snapshot(json.load(file), outbox)
-    for line in filter(bytes.strip, sys.stdin.buffer):
-        try:
-            request = json.loads(line)
-        except ValueError:
-            reply = {"id": None, "error": {"code": -32700, "message": "Parse error"}}
-        else:
-            if not isinstance(request, dict) or "id" not in request:  # a notification gets no reply
-                continue
-            reply = {"id": request["id"], **_reply(snapshot, request)}
-        print(json.dumps({"jsonrpc": "2.0", **reply}), flush=True)
+
+    def tool(answer: Callable[[Json], Json], description: str, **fields: str) -> Tool:
+        schemas = {field: text(about) for field, about in fields.items()}
+        required = [field for field in fields if field == "body"]
+        return Tool(lambda given: json.dumps(answer(given), ensure_ascii=False), description, schemas, required)
+
+    issue = "An identifier such as ENG-7. The issue being worked on by default."
+    comment = "Comment on the issue being worked on. The comment is posted when the run ends."
+    tools = {
+        "get_issue": tool(
+            snapshot.get_issue,
+            "Read the issue being worked on, or its parent, a sub-issue or a related issue.",
+            id=issue,
+        ),
+        "list_issues": tool(
+            snapshot.list_issues,
+            "List the issue being worked on, its parent, its sub-issues and its related issues.",
+            parentId="Only the sub-issues of this one.",
+            query="Only those with this in the title or description.",
+        ),
+        "list_comments": tool(
+            snapshot.list_comments, "Read the thread of the issue being worked on, oldest first.", issueId=issue
+        ),
+        "create_comment": tool(snapshot.create_comment, comment, issueId=issue, body="Markdown."),
+    }
+    serve("linear", tools | {"save_comment": tools["create_comment"]})  # Linear's server has had both names
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
+"""Our own two MCP servers."""
+
 import json
+import os
 import subprocess
-import sys
 
 import msgspec
 import pytest
 
-from caduceus.attempt.agents import snapshot_server
+from caduceus.attempt.agents import mcp
+from caduceus.attempt.folders import Folders
 from caduceus.model import Brief, Comment, IssueRef, Person, Related
 
 REF = IssueRef("linear", "issue-id", "ENG-7", 7, "https://linear.app/acme/issue/ENG-7")
@@ -22,14 +25,24 @@ BRIEF = Brief(
 
 
 @pytest.fixture
-def talk(tmp_path):
+def folders(tmp_path):
+    (tmp_path / "given").mkdir()
+    return Folders(tmp_path, tmp_path / "workspace")
+
+
+def converse(server, folders, *messages):
+    lines = "\n".join(each if isinstance(each, str) else json.dumps({"jsonrpc": "2.0", **each}) for each in messages)
+    command, env = [server.command, *server.args], {"PATH": os.environ["PATH"]}
+    done = subprocess.run(command, input=lines, cwd=folders.root, env=env, text=True, capture_output=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.fixture
+def talk(folders):
     def talk(*messages, brief=BRIEF):
-        (tmp_path / "snapshot.json").write_bytes(msgspec.json.encode(brief))
-        command = [sys.executable, "-I", "-S", snapshot_server.__file__, "snapshot.json", "comments.jsonl"]
-        lines = [each if isinstance(each, str) else json.dumps({"jsonrpc": "2.0", **each}) for each in messages]
-        done = subprocess.run(command, input="\n".join(lines), cwd=tmp_path, env={}, text=True, capture_output=True)
-        assert (done.returncode, done.stderr) == (0, "")
-        return [json.loads(line) for line in done.stdout.splitlines()]
+        (folders.root / "snapshot.json").write_bytes(msgspec.json.encode(brief))
+        return converse(mcp.script("snapshot_server", folders, "snapshot.json", "comments.jsonl"), folders, *messages)
 
     return talk
 
@@ -83,3 +96,15 @@ def test_it_keeps_comments_on_the_issue_itself_and_refuses_the_rest(talk, tmp_pa
     )
     assert [reply["result"].get("isError", False) for reply in replies] == [False, False, True, True, True, True]
     assert list(map(json.loads, (tmp_path / "comments.jsonl").read_text().splitlines())) == ["One\nline 🤖", "Two"]
+
+
+def test_the_files_server_reads_the_checkout_and_nothing_else(folders):
+    subprocess.run(["git", "init", "-q", folders.workspace], check=True)
+    (folders.workspace / "app.txt").write_text("one\ntwo")
+    (folders.root / "private").write_text("secret")
+    asked = [call("read_file", path="app.txt", from_line=2), call("list_files"), call("search_files", pattern="on+e")]
+    asked += [call("read_file", path="../private"), call("read_file", path="app.txt", from_line="2")]
+    replies = converse(mcp.script("files_server", folders, str(folders.workspace)), folders, *asked)
+    texts = [reply["result"]["content"][0]["text"].strip() for reply in replies]
+    assert texts[:3] == ["2: two", "app.txt", "app.txt:1:one"]
+    assert all(reply["result"]["isError"] for reply in replies[3:]) and "secret" not in texts[3]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from caduceus.attempt import environment, folders, untrusted
 from caduceus.attempt.journal import Journal
-from caduceus.attempt.sandbox import Sandbox, choose, end_leftovers
+from caduceus.attempt.sandbox import Sandbox, end_leftovers
 from caduceus.attempt.seam import Watch
 from caduceus.attempt.shell import Limit, Shell
 from caduceus.attempt.transcript import Stream, Transcript
@@ -53,7 +53,7 @@ class Bench(ExitStack):
             untrusted.reclaim(folder)
         end_leftovers(self.repository, self.folders)
         if self.journal.teardown_owed:  # with no sandbox, stop here while it is still owed
-            choose(self.repository)
+            _ = self.sandbox
 
     @cached_property
     def sandbox(self) -> Sandbox:
@@ -83,7 +83,7 @@ class Bench(ExitStack):
 
     def shell(self, limit: Limit) -> Shell:
         """A shell that nothing has run in."""
-        for spare in self._spares:
+        for spare in (spare for spare in self._spares if spare.idle):
             spare.wait_until_up(limit)  # before anything runs that could meddle with its mounts
         while self._spares:
             if (spare := self._spares.pop()).idle and self._spares_see == self.sandbox.policy.granted():

@@ -24,7 +24,7 @@ class Checkout(NamedTuple):
     merge: str
     conflicts: tuple[str, ...]  # paths that the merge left for the worker
     subjects: tuple[str, ...]  # of recent commits, newest first
-    readable: tuple[Path, ...]
+    readable: tuple[Path, ...]  # what it has `borrowed`
     included: tuple[str, ...]  # copied from the clone, and never to be committed
     submodules: tuple[tuple[str, str], ...]  # path and commit, at every depth
 

@@ -1,4 +1,4 @@
-"""Overlapping waits. No thread outlives the call that waits for it, so it stays safe to fork."""
+"""Overlapping waits. No thread of these outlives the call that waits for it, so it stays safe to fork."""
 
 import threading
 import time

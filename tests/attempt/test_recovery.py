@@ -126,3 +126,16 @@ def test_a_disk_that_fills_at_any_write_costs_no_second_run(rig, monkeypatch):
         assert rig.run(job=job).verification.verdict == "passed"
         assert (rig.said("log"), rig.change()) == (["worker"], {"app.txt": "fixed\n"})
     assert writes > 5
+
+
+def test_a_teardown_stays_owed_while_no_sandbox_can_be_made(rig):
+    (cache := rig.root / "cache").mkdir()
+    settings = {"sandbox_readable": [cache], "teardown_command": f"echo down >>{rig.shared}/log"}
+    process = rig.start("echo up >$shared/up; sleep 600", **settings)
+    until(lambda: rig.said("up"))
+    rig.kill(process)
+    cache.rmdir()
+    assert rig.run(FIX, rig.jobs[-1]).failure.blame == "setup"
+    cache.mkdir()
+    assert rig.run(FIX, rig.jobs[-1]).result
+    assert rig.said("log") == ["down", "down"]

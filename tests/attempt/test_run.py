@@ -8,7 +8,7 @@ import pytest
 
 from caduceus.attempt import folders
 from caduceus.model import Comment, Event, Image, Person, Role, Task
-from caduceus.system import secrets
+from caduceus.system import processes, secrets
 from tests.attempt.rig import FIX, Watch, answer
 
 DUMP = 'env -0 >"$shared/env"; cp "$CADUCEUS_CONTEXT_FILE" worker-prompt.md "$shared"'
@@ -237,3 +237,19 @@ def test_a_worker_that_turns_up_after_the_checkout_is_admitted(rig, sandbox):
     late, watch = rig.root / "late/worker.sh", Watch()
     watch.step = lambda name, *_: name == "setup" and rig.write(late, FIX)
     assert rig.run(watch=watch, worker_command=["sh", str(late)], setup_command="true").result
+
+
+def test_a_stop_during_the_checkout_tears_down(rig):
+    outcome = rig.run(FIX, watch=Watch(lambda: True), teardown_command=f"echo down >{rig.shared}/log")
+    assert (outcome.failure.blame, rig.said("log")) == ("cancelled", ["down"])
+
+
+def test_sandboxes_that_die_before_their_use_are_replaced(rig, sandbox):
+    def step(name, *_):
+        if name == "agent":
+            spares = processes.marked(rig.jobs[-1].run_id)
+            assert spares and processes.end(lambda: spares, grace=0)
+
+    watch = Watch()
+    watch.step = step
+    assert rig.run(FIX, watch=watch).result

@@ -29,7 +29,7 @@ class FirstRun:
         story = [line.text for line in record.history]
         assert (record.phase, record.debts) == (self.phase, ()), story
         assert (len(repo.pulls), len(repo.branches()), len(self.issue.comments)) == (1, 2, 1), story
-        assert len(world.finishes()) == self.runs, f"a finished run was repeated: {story}"
+        assert not world.repeats(self.runs), f"a finished run was repeated: {story}"
         assert not any(run.verdict == "failed" for run in record.runs), f"an attempt was spent: {story}"
         (pull,) = repo.pulls
         assert pull.url in self.issue.comments[0].body and not self.issue.labels

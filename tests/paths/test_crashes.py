@@ -26,7 +26,7 @@ def test_kill_sweep_over_a_whole_run(tmp_path, launcher, shard):
         def check():
             (pull,), (comment,) = repo.pulls, issue.comments
             assert pull.url in comment.body
-            assert (len(world.finishes()), issue.labels, len(repo.branches())) == (1, [], 2)
+            assert (world.repeats(1), issue.labels, len(repo.branches())) == ([], [], 2)
             assert world.record(issue).attempts == 0
 
         return check
@@ -45,7 +45,7 @@ def test_kill_sweep_over_a_follow_up(tmp_path, launcher, shard):
 
         def check():
             assert repo.git("rev-list", "--count", f"main..{pull.branch}") == "2"
-            assert (len(repo.pulls), len(pull.comments), len(issue.comments), len(world.finishes())) == (1, 1, 1, 2)
+            assert (len(repo.pulls), len(pull.comments), len(issue.comments), world.repeats(2)) == (1, 1, 1, [])
             assert world.record(issue).phase == "awaiting_review"
 
         return check

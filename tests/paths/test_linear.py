@@ -402,7 +402,7 @@ def test_kill_sweep(tmp_path, launcher, shard):
             assert pull.branch == issue.branchName and pull.url in status
             assert (issue.state.name, issue.labels, len(issue.attachments)) == ("In Progress", [], 1)
             assert [each.content.body for each in session.activities].count(status) == 1
-            assert len(world.finishes()) == 1
+            assert not world.repeats(1)
 
         return check
 

@@ -113,7 +113,7 @@ def test_kill_at_every_third_moment_of_setup_verify_and_repair(tmp_path, launche
 
         def check():
             (pull,) = repo.pulls
-            assert ("Verified" in pull.body, pull.draft, len(world.finishes())) == (True, False, 2)
+            assert ("Verified" in pull.body, pull.draft, world.repeats(2)) == (True, False, [])
             assert "up\nup" not in log.read_text() and log.read_text().endswith("down\n")
 
         return check

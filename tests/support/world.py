@@ -156,6 +156,10 @@ class World:
     def finishes(self):
         return [name for event, name in self.events() if event == "finish"]
 
+    def repeats(self, needed):
+        """Workers that finished beyond those needed. A kill can fall between one's result and its `finish` event."""
+        return self.finishes()[needed:]
+
     def wait_for_workers(self, count=1):
         until(lambda: len(self.starts()) >= count, f"{count} workers")
 

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from caduceus.config import cyrus, documents, entries, environment
-from caduceus.config.reader import Reader, fold
+from caduceus.config.reader import Reader, fields, fold
 from caduceus.config.rules import PLUGIN_ROOT
 from caduceus.config.schema import Config, Origin, Repository
 from caduceus.faults import SetupFault
@@ -66,13 +66,11 @@ def our_section(path: Path | None, document: dict[str, Any]) -> Any:
     for key, section in document.items():
         if fold(key) == "caduceus":
             return section or {}
-    if path == _hermes_file() and (_HERMES_KEYS & document.keys() or not any(map(_is_key, document))):
+    if path == _hermes_file() and (
+        _HERMES_KEYS & document.keys() or fields(Config).keys().isdisjoint(map(fold, document))
+    ):
         return None
     return document
-
-
-def _is_key(key: object) -> bool:
-    return fold(key) in map(fold, Config.__struct_fields__)
 
 
 def _top_level(document: dict[str, Any], path: Path | None, reader: Reader) -> dict[str, Any]:
@@ -83,7 +81,7 @@ def _top_level(document: dict[str, Any], path: Path | None, reader: Reader) -> d
         raise reader.fault("the caduceus section", "is there twice", "Merge the two.")
     if section is not document:
         for key in document:
-            if _is_key(key) and not (key in _HERMES_KEYS and path == _hermes_file()):
+            if fold(key) in fields(Config) and not (key in _HERMES_KEYS and path == _hermes_file()):
                 reader.warn(key, "is outside the caduceus section, and does nothing", "Indent it.")
     return reader.section(section, "" if isinstance(section, dict) else "caduceus", Config, cyrus.TopKeys)
 

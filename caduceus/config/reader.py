@@ -26,11 +26,15 @@ def fold(key: object) -> str:
     return "".join(str(key).lower().split()).replace("_", "").replace("-", "")
 
 
-@cache
 def fields(*sections: type) -> dict[str, types.Field]:
     """The keys of those sections, by folded name."""
-    found: Any = types.multi_type_info(sections)
-    return {fold(field.name): field for info in found for field in info.fields if field.name != "origin"}
+    return {name: field for section in sections for name, field in _fields_of(section).items()}
+
+
+@cache
+def _fields_of(section: type) -> dict[str, types.Field]:
+    info: Any = types.type_info(section)
+    return {fold(field.name): field for field in info.fields if field.name != "origin"}
 
 
 _INERT = {fold(key) for key in INERT_KEYS}

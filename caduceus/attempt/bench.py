@@ -40,6 +40,7 @@ class Bench(ExitStack):
         self.folders = folders.of(config, repository, key)
         self.services: Shell | None = None  # where setup ran, and what it started still does
         self._spares: list[Shell] = []
+        self._spares_see: object = None  # what was granted when they started
         self.is_set_up = False
         self.shows_change = False  # the workspace's files are just those of the kept change
 

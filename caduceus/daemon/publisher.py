@@ -17,13 +17,12 @@ from caduceus.system import clock, files, secrets
 from caduceus.system.threads import Background
 
 
-class Objection:
+class Objection(Background[Stop | None]):
     """Whether the work is still wanted. Lists lag, so the issue itself is asked, while the change is made ready."""
 
     def __init__(self, case: Case) -> None:
         self._asked_at = clock.uptime()
-        self._asking = Background(lambda: self._ask(case, case.record))
-        self.wait, self.result = self._asking.wait, self._asking.result
+        super().__init__(lambda: self._ask(case, case.record))
 
     @property
     def fresh(self) -> bool:
@@ -59,10 +58,8 @@ class Publisher:
         if not case.record.run:
             return case.record
         objection = objection if objection and objection.fresh else Objection(case)
-        try:
+        with objection:
             commit = run.commit or self._inspect()
-        finally:
-            objection.wait()
         if stop := objection.result():
             raise turns.Stopped(stop)
         self.check_stop()

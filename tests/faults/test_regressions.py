@@ -171,11 +171,7 @@ def test_heartbeat_that_cannot_be_renewed_is_not_left_to_go_stale(tmp_path, monk
 
 def test_bubblewrap_that_is_killed_in_its_trial_is_tried_again(world, repo):
     """Killed before it has let its child go on, bubblewrap leaves that waiting for ever, with the pipes open."""
-    (program := world.root / "bin/bwrap").parent.mkdir()
-    once = f"mkdir {world.shared}/tried || exit 1"
-    program.write_text(f"#!/bin/sh\n{once}\nsleep 600 &\nkill -KILL $$\n")
-    program.chmod(0o755)
-    world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
+    world.shadow("bwrap", f"mkdir {world.shared}/tried || exit 1; sleep 600 & kill -KILL $$")
     issue = repo.open_issue(labels=[CODE])
     world.tick().finish()
     assert (world.starts(), world.record(issue).hold.cause) == ([], "outside")  # and not run in a weaker sandbox

@@ -117,10 +117,7 @@ def test_lfs_files_are_there_and_a_new_one_is_refused(world, repo):
 
 def test_a_git_that_would_ignore_our_settings_is_refused(world, repo):
     """As before 2.31."""
-    (program := world.root / "bin/git").parent.mkdir()
-    program.write_text(f'#!/bin/sh\nunset GIT_CONFIG_COUNT\nexec {needs.program("git")} "$@"\n')
-    program.chmod(0o755)
-    world.env["PATH"] = f"{program.parent}:{world.env['PATH']}"
+    world.shadow("git", f'unset GIT_CONFIG_COUNT; exec {needs.program("git")} "$@"')
     repo.open_issue(labels=[CODE])
     assert "too old. Install git 2.32" in world.tick().stderr
     assert world.starts() == []

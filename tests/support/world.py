@@ -78,6 +78,13 @@ class World:
         path.with_suffix(".new").chmod(0o755)
         return path.with_suffix(".new").replace(path)
 
+    def shadow(self, name, script):
+        """Put a shell script before the program of that name on PATH."""
+        (program := self.root / "bin" / name).parent.mkdir(exist_ok=True)
+        program.write_text(f"#!/bin/sh\n{script}\n")
+        program.chmod(0o755)
+        self.env["PATH"] = f"{program.parent}:{self.env['PATH']}"
+
     def watch(self, github, slug="acme/api", files=None, **options):
         """Add a repository to the GitHub stand-in, clone it, and watch it."""
         repo = github.add_repo(slug, files or {"README.md": "Hello\n"}, clone=self.clones / slug, **options)

@@ -234,3 +234,9 @@ class TestApp:
         monkeypatch.setitem(sys.modules, "jwt", None)
         with pytest.raises(SetupFault, match=r"app extra"):
             connect(**settings).tracker.poll([])
+
+
+def test_the_tracker_and_the_forge_share_a_connection(github, repo, client):
+    ref = client.tracker.find(repo.open_issue().name)
+    client.forge.find_pull(client.config.repository(ref.repository), "any")
+    assert (len(github.log), github.connections) == (2, 1)
